@@ -1,0 +1,1 @@
+"""What users describe: agents, tools, bindings, hooks and models."""

@@ -1,0 +1,66 @@
+"""The protocol that a model provider implements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from batonpass.types.messages import Call, Message
+from batonpass.types.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """How an agent's model is called. What is left as None is left to the provider."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: int | None = None
+    parallel_tool_calls: bool = True
+    """If false, the model is asked for one call a turn, and any more run one by one."""
+    max_attempts: int = 8
+    """How often an unavailable model is tried, before the next fallback or the run's failure."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Merged into the request's body, for what only one provider has."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRequest:
+    agent: str
+    instructions: str
+    messages: Sequence[Message]
+    """Each call is followed by its one result, in order. The last is never the assistant's."""
+    tools: Sequence[ToolSpec] = ()
+    settings: ModelSettings = ModelSettings()
+    output_schema: dict[str, Any] | None = None
+    """The JSON Schema, always of an object, that a final answer must fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelReply:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    usage: Usage = field(default_factory=Usage)
+    """Only the token counts are read."""
+    stop: Literal["end", "length", "refusal"] = "end"
+    """After `length` or `refusal`, no call is run."""
+    native: dict[str, Any] | None = None
+    """Comes back in later requests as `AssistantMessage.native`."""
+    response_id: str | None = None
+    response_model: str | None = None
+
+
+@runtime_checkable
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """`PROVIDER:MODEL`. It is recorded in history, so it must hold no secret."""
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt, and raise `ModelError` if it fails."""

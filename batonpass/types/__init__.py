@@ -1,0 +1,1 @@
+"""Everything that crosses Temporal. Changing a field or a default here changes stored data."""

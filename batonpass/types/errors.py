@@ -1,0 +1,42 @@
+"""The exceptions that users see. Each message names the cause and, if there is one, the remedy."""
+
+
+class BatonpassError(Exception):
+    """The base of them all."""
+
+
+class ConfigError(BatonpassError):
+    """A mistake in a definition or a setting."""
+
+
+class Refused(BatonpassError):
+    """The operation was not carried out, and nothing has changed."""
+
+
+class RunNotFound(Refused):
+    """No run has this id, or its retention has passed."""
+
+
+class RunFailed(BatonpassError):
+    """The run failed, was cancelled or was terminated. It can be retried."""
+
+    def __init__(self, message: str, status: str = "failed") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ModelError(BatonpassError):
+    """A model call failed. Models raise this and never retry: Temporal does."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        context_overflow: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.context_overflow = context_overflow

@@ -1,0 +1,78 @@
+"""The transcript, in no provider's format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from batonpass.types.base import Wire, tag
+
+
+class Call(Wire):
+    """A tool call, as the model wrote it."""
+
+    name: str
+    arguments: str = "{}"
+    """JSON text, which may be empty or broken."""
+    id: str = ""
+    """Ours: `TURN.POSITION`. Unique in its message, but not across a conversation's runs."""
+    provider_id: str = ""
+    """The provider's, which may be empty or repeated. Only for echoing to that provider."""
+
+
+class UserMessage(Wire):
+    role: Literal["user"] = tag("user")
+    text: str
+    by: str | None = None
+
+
+class AssistantMessage(Wire):
+    role: Literal["assistant"] = tag("assistant")
+    agent: str = ""
+    model: str = ""
+    text: str = ""
+    calls: list[Call] = []
+    native: dict[str, Any] | None = None
+    """Reasoning state that `model` wants echoed. Opaque to all but its provider."""
+
+
+class ToolResult(Wire):
+    role: Literal["tool"] = tag("tool")
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+class Summary(Wire):
+    """Stands in for all that precedes it, except the last `keep` entries."""
+
+    role: Literal["summary"] = tag("summary")
+    text: str
+    keep: int = 0
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+Entry = Annotated[Message | Summary, Field(discriminator="role")]
+
+
+class Segment(Wire):
+    """Entries that are carried by reference: a stored blob, or the start of a conversation."""
+
+    source: Literal["blob", "conversation"] = "blob"
+    key: str
+    count: int
+
+
+class Log(Wire):
+    """An append-only transcript: the sealed segments, then the entries."""
+
+    sealed: list[Segment] = []
+    entries: list[Entry] = []
+
+    @property
+    def offset(self) -> int:
+        return sum(segment.count for segment in self.sealed)
+
+    @property
+    def length(self) -> int:
+        return self.offset + len(self.entries)

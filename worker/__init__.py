@@ -1,0 +1,1 @@
+"""What puts agents to work: the plugin, the worker, telemetry and the embedded server."""

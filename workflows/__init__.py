@@ -1,0 +1,1 @@
+"""The workflow: deterministic, with no I/O and no user code."""

@@ -1,0 +1,1 @@
+"""Decisions, as plain classes over the checkpoint. Nothing here knows of Temporal."""
