@@ -1,0 +1,68 @@
+"""Finds the `temporal` program, and installs it into the user's cache if there is none."""
+
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+
+from batonpass.types.errors import ConfigError
+
+CHANNEL = "conda-forge"
+PACKAGE = "temporalio-cli >=1.7,<2"
+CONDA_PLATFORMS = {"linux-64", "linux-aarch64", "osx-64", "osx-arm64"}
+PROGRAM = "temporal.exe" if sys.platform == "win32" else "temporal"
+
+
+async def temporal_binary() -> Path:
+    """`temporal` from PATH, else our cached copy, which the first call downloads."""
+    if on_path := shutil.which("temporal"):
+        return Path(on_path)
+    cached = user_cache_path("batonpass") / PROGRAM
+    if not cached.exists():
+        print(f"Installing Temporal's dev server at {cached} (only this once).", file=sys.stderr)
+        try:
+            await _install(cached)
+        except Exception as error:  # Rattler's errors have no common base.
+            raise ConfigError(
+                f"Could not install Temporal's dev server: {error}. Put the Temporal CLI "
+                "(`temporal`) on PATH, or set TEMPORAL_ADDRESS to a running server."
+            ) from error
+    return cached
+
+
+async def _install(target: Path) -> None:
+    from rattler import Subdir
+
+    download = _from_conda if str(Subdir.current()) in CONDA_PLATFORMS else _from_sdk
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # One rename publishes the program, so rival or interrupted installs never leave half of it.
+    with TemporaryDirectory(dir=target.parent) as scratch:
+        program = await download(Path(scratch))
+        program.replace(target)
+
+
+async def _from_conda(scratch: Path) -> Path:
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    records = await solve(
+        [CHANNEL],
+        [PACKAGE],
+        gateway=Gateway(cache_dir=scratch / "index"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(records, scratch / "prefix", cache_dir=scratch / "packages", show_progress=False)
+    return scratch / "prefix" / "bin" / PROGRAM
+
+
+async def _from_sdk(scratch: Path) -> Path:
+    from temporalio.testing import WorkflowEnvironment
+
+    # The SDK downloads only as a part of starting a server.
+    environment = await WorkflowEnvironment.start_local(
+        download_dest_dir=str(scratch), dev_server_log_level="never"
+    )
+    await environment.shutdown()
+    [program] = scratch.iterdir()
+    return program
