@@ -1,0 +1,95 @@
+"""Encrypts what goes to Temporal: payloads, and the text of failures."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
+from temporalio.converter import (
+    FailureConverter,
+    PayloadCodec,
+    PayloadConverter,
+    SerializationContext,
+    WithSerializationContext,
+)
+
+from batonpass.store.keys import ID_BYTES, Keys, missing_key
+
+# Not the customary "binary/encrypted", which a user's own codec may be using.
+_ENCODING = b"binary/batonpass-aes-gcm"
+_HIDDEN = "Encoded failure"
+
+
+def is_encrypted(payload: Payload) -> bool:
+    return payload.metadata.get("encoding") == _ENCODING
+
+
+class EncryptionCodec(PayloadCodec, WithSerializationContext):
+    """Encrypts after `inner` has encoded. With no keys, it only refuses what is encrypted."""
+
+    def __init__(self, keys: Keys | None, inner: PayloadCodec | None = None) -> None:
+        self.keys = keys
+        self.inner = inner
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        if self.inner:
+            payloads = await self.inner.encode(payloads)
+        return [self._encrypt(payload) for payload in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        decrypted = [self._decrypt(payload) for payload in payloads]
+        return await self.inner.decode(decrypted) if self.inner else decrypted
+
+    def with_context(self, context: SerializationContext) -> Self:
+        if isinstance(self.inner, WithSerializationContext):
+            return type(self)(self.keys, self.inner.with_context(context))
+        return self
+
+    def _encrypt(self, payload: Payload) -> Payload:
+        if not self.keys:
+            return payload
+        data = self.keys.encrypt(payload.SerializeToString())
+        return Payload(metadata={"encoding": _ENCODING}, data=data)
+
+    def _decrypt(self, payload: Payload) -> Payload:
+        if not is_encrypted(payload):
+            return payload
+        if not self.keys:
+            raise missing_key(payload.data[:ID_BYTES], None)
+        return Payload.FromString(self.keys.decrypt(payload.data))
+
+
+def hiding_failures(base: type[FailureConverter]) -> type[FailureConverter]:
+    """`base`, but with messages and stack traces moved to where the codec encrypts them.
+
+    The format is the SDK's, whose own switch for this is closed to users' failure converters.
+    """
+
+    class Hiding(base):  # type: ignore[valid-type, misc]
+        def to_failure(
+            self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+        ) -> None:
+            super().to_failure(exception, payload_converter, failure)
+            for each in _chain(failure):
+                if each.message != _HIDDEN or not each.HasField("encoded_attributes"):
+                    text = {"message": each.message, "stack_trace": each.stack_trace}
+                    each.encoded_attributes.CopyFrom(payload_converter.to_payload(text))
+                    each.message, each.stack_trace = _HIDDEN, ""
+
+        def from_failure(self, failure: Failure, payload_converter: PayloadConverter) -> Any:
+            failure = copy.deepcopy(failure)
+            for each in _chain(failure):
+                if each.message == _HIDDEN and each.HasField("encoded_attributes"):
+                    text = payload_converter.from_payload(each.encoded_attributes)
+                    each.message, each.stack_trace = text["message"], text["stack_trace"]
+            return super().from_failure(failure, payload_converter)
+
+    return Hiding
+
+
+def _chain(failure: Failure) -> Iterator[Failure]:
+    yield failure
+    while failure.HasField("cause"):
+        failure = failure.cause
+        yield failure

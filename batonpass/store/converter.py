@@ -1,0 +1,29 @@
+"""The data converter. Outbound, the SDK converts a value, applies the codec, then offloads."""
+
+from dataclasses import replace
+
+from temporalio.converter import DataConverter, ExternalStorage
+
+from batonpass.store.codec import EncryptionCodec, hiding_failures
+from batonpass.store.driver import BlobDriver
+from batonpass.store.store import Store
+from batonpass.types.base import OFFLOAD_BYTES
+
+
+def data_converter(store: Store, base: DataConverter = DataConverter.default) -> DataConverter:
+    """`base`, with large payloads sent to `store` and everything encrypted with its keys.
+
+    What `base` already has stays: its payload converter, its codec and its external storage.
+    """
+    if base.external_storage is None:
+        storage = ExternalStorage([BlobDriver(store)], payload_size_threshold=OFFLOAD_BYTES)
+        base = replace(base, external_storage=storage)
+    inner = base.payload_codec
+    if isinstance(inner, EncryptionCodec):
+        if inner.keys or not store.keys:
+            return base
+        inner = inner.inner
+    if store.keys:
+        base = replace(base, failure_converter_class=hiding_failures(base.failure_converter_class))
+    # Also without keys: an encrypted answer must stop the run, not be dropped as unreadable.
+    return replace(base, payload_codec=EncryptionCodec(store.keys, inner))

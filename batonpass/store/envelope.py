@@ -1,0 +1,47 @@
+"""How values are written in the database. The first byte says whether the rest is encrypted."""
+
+import hashlib
+import json
+
+from batonpass.store.keys import ID_BYTES, Keys, missing_key
+
+PLAIN = b"\x00"
+ENCRYPTED = b"\x01"
+OPAQUE = b"\x02"
+"""Came to the store encrypted, and leaves it so."""
+
+
+class Envelope:
+    def __init__(self, keys: Keys | None) -> None:
+        self.keys = keys
+        self.key_id = keys.current_id if keys else b""
+        """Of the key that new values are sealed with; empty if there is none."""
+
+    def seal(self, data: bytes) -> bytes:
+        return ENCRYPTED + self.keys.encrypt(data) if self.keys else PLAIN + data
+
+    def open(self, sealed: bytes) -> bytes:
+        data = sealed[1:]
+        if not sealed.startswith(ENCRYPTED):
+            return data
+        if not self.keys:
+            raise missing_key(data[:ID_BYTES], None)
+        return self.keys.decrypt(data)
+
+    def seal_text(self, text: str) -> bytes:
+        return self.seal(text.encode(errors="surrogatepass"))
+
+    def open_text(self, sealed: bytes) -> str:
+        return self.open(sealed).decode(errors="surrogatepass")
+
+    def index_key(self, key_id: bytes) -> bytes:
+        if not key_id:
+            return b""
+        if not self.keys:
+            raise missing_key(key_id, None)
+        return self.keys.index_key(key_id)
+
+
+def row_key(*names: str | None) -> str:
+    """Stands for any names in an index: short, free of NUL, and the same under every key."""
+    return hashlib.sha256(json.dumps(names).encode()).hexdigest()

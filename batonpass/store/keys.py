@@ -1,0 +1,88 @@
+"""Encryption keys: AES-256-GCM, with rotation."""
+
+import base64
+import hmac
+import os
+from typing import Self
+
+from batonpass.types.errors import ConfigError
+
+VARIABLE = "BATONPASS_ENCRYPTION_KEYS"
+ID_BYTES = 8
+_NONCE_BYTES = 12
+
+
+class Keys:
+    """Base64 keys of 32 bytes each. The first encrypts, and all decrypt.
+
+    A ciphertext is the key's id, a random nonce, then the encrypted data and its tag.
+    """
+
+    def __init__(self, first: str, *others: str) -> None:
+        secrets = [_parse(key, number) for number, key in enumerate([first, *others], 1)]
+        try:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        except ImportError:
+            raise ConfigError(
+                "Encryption needs the cryptography package: pip install 'batonpass[encryption]'."
+            ) from None
+        by_id = {_derive(secret, b"id")[:ID_BYTES]: secret for secret in secrets}
+        self._ciphers = {id: AESGCM(_derive(secret, b"cipher")) for id, secret in by_id.items()}
+        self._index_keys = {id: _derive(secret, b"index") for id, secret in by_id.items()}
+        self.current_id = next(iter(by_id))
+
+    @classmethod
+    def from_env(cls) -> Self | None:
+        text = os.environ.get(VARIABLE, "").strip()
+        return cls(*text.split(",")) if text else None
+
+    def encrypt(self, data: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return self.current_id + nonce + self._ciphers[self.current_id].encrypt(nonce, data, None)
+
+    def decrypt(self, data: bytes) -> bytes:
+        from cryptography.exceptions import InvalidTag
+
+        id, body = data[:ID_BYTES], memoryview(data)[ID_BYTES:]
+        if id not in self._ciphers:
+            raise missing_key(id, self)
+        try:
+            return self._ciphers[id].decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], None)
+        except (InvalidTag, ValueError):
+            raise ConfigError(
+                f"Data encrypted with key {id.hex()} was damaged or altered, so it cannot be read."
+            ) from None
+
+    def index_key(self, id: bytes) -> bytes:
+        """The secret that hides search terms, for data encrypted with the key `id`."""
+        if id not in self._index_keys:
+            raise missing_key(id, self)
+        return self._index_keys[id]
+
+    def __repr__(self) -> str:
+        return f"Keys({', '.join(id.hex() for id in self._ciphers)})"
+
+
+def missing_key(id: bytes, keys: Keys | None) -> ConfigError:
+    have = f"has only {keys!r}" if keys else "has no keys"
+    return ConfigError(
+        f"The data was encrypted with key {id.hex()}, and this process {have}. "
+        f"Add that key to {VARIABLE}."
+    )
+
+
+def _parse(key: str, number: int) -> bytes:
+    try:
+        secret = base64.b64decode(key.strip(), altchars=b"-_", validate=True)
+    except ValueError:
+        secret = b""
+    if len(secret) != 32:
+        raise ConfigError(
+            f"Key {number} of {VARIABLE} is not 32 bytes in base64. "
+            "Make one with `openssl rand -base64 32`, and separate keys with commas."
+        )
+    return secret
+
+
+def _derive(secret: bytes, purpose: bytes) -> bytes:
+    return hmac.digest(secret, b"batonpass " + purpose, "sha256")

@@ -1,0 +1,66 @@
+"""The store's front door. Most runs never open it, so SQLAlchemy is imported on first use."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from batonpass.store.database import Database, StoreUnavailable
+from batonpass.store.envelope import Envelope
+from batonpass.store.keys import Keys
+from batonpass.types.errors import ConfigError
+
+if TYPE_CHECKING:
+    from batonpass.store.blobs import Blobs
+    from batonpass.store.conversations import Conversations
+    from batonpass.store.memory import Memories
+
+
+class Store:
+    """Large payloads, conversations and long-term memory, in SQLite or PostgreSQL.
+
+    `url` defaults to BATONPASS_STORE, else to a file in the user's data folder, and `keys` to
+    BATONPASS_ENCRYPTION_KEYS. One store may be used from any thread or event loop.
+    """
+
+    def __init__(self, url: str | None = None, keys: Keys | None = None) -> None:
+        url = url or os.environ.get("BATONPASS_STORE") or None
+        self.is_default = url is None
+        self.keys = keys or Keys.from_env()
+        self._database = Database(url)
+        self._envelope = Envelope(self.keys)
+
+    @property
+    def blobs(self) -> Blobs:
+        from batonpass.store.blobs import Blobs
+
+        return Blobs(self._database, self._envelope)
+
+    @property
+    def conversations(self) -> Conversations:
+        from batonpass.store.conversations import Conversations
+
+        return Conversations(self._database, self._envelope)
+
+    @property
+    def memory(self) -> Memories:
+        from batonpass.store.memory import Memories
+
+        return Memories(self._database, self._envelope)
+
+    async def check(self) -> None:
+        """Open the database and bring its schema up to date, or raise ConfigError."""
+        try:
+            await self._database.read(lambda db: db.exec_driver_sql("SELECT 1").scalar())
+        except StoreUnavailable as error:
+            raise ConfigError(str(error)) from None
+
+    async def reencrypt(self) -> int:
+        """Rewrite under the first key every row that is not, and return how many there were."""
+        from batonpass.store.rotation import reencrypt
+
+        return await reencrypt(self._database, self._envelope)
+
+    async def close(self) -> None:
+        """Let go of connections and threads. The next operation opens them again."""
+        await self._database.close()
