@@ -69,6 +69,8 @@ async def embedded_server(
 
     A port of None is any free one. Without a database file, runs are kept in memory.
     """
+    if database and set(database.name) & set("?#%"):
+        raise ConfigError(f"Temporal cannot open {database}: choose a name without ?, # or %.")
     binary = await temporal_binary()
     with ExitStack() as stack:
         if database:
@@ -93,7 +95,9 @@ async def _start(
     command += [f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in DYNAMIC_CONFIG.items()]
     command += ["--log-level=never", f"--ui-port={ui_port}" if ui_port else "--headless"]
     if database:
-        command.append(f"--db-filename={database}")
+        # It reads the path as a URL, so it starts in the folder and is told only the name.
+        command.append(f"--db-filename=./{database.name}")
+    folder = database.parent if database else None
 
     with ExitStack() as undo:
         if database and not database.exists():
@@ -101,7 +105,7 @@ async def _start(
             undo.callback(database.unlink, missing_ok=True)
         running = undo.enter_context(ExitStack())
         errors = running.enter_context(TemporaryFile("w+", errors="replace"))
-        process = running.enter_context(_tethered(command, errors))
+        process = running.enter_context(_tethered(command, folder, errors))
         await _until_ready(process, errors, port, ui_port)
         stack.push(running.pop_all())
         undo.pop_all()
@@ -113,7 +117,9 @@ async def _start(
 
 
 @contextmanager
-def _tethered(command: list[str], errors: IO[str]) -> Iterator[subprocess.Popen[bytes]]:
+def _tethered(
+    command: list[str], folder: Path | None, errors: IO[str]
+) -> Iterator[subprocess.Popen[bytes]]:
     """A process that ends with this block or this program, and not before."""
     with ExitStack() as stack:
 
@@ -121,6 +127,7 @@ def _tethered(command: list[str], errors: IO[str]) -> Iterator[subprocess.Popen[
             # Outside our process group, a Ctrl-C cannot end it while a worker is still draining.
             process = subprocess.Popen(
                 arguments,
+                cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
@@ -155,7 +162,7 @@ async def _until_ready(
     errors.seek(0)
     output = errors.read().strip()
     failure = _PortLost if "address already in use" in output else ConfigError
-    cause = output.partition("\n")[0] or f"exit status {process.returncode}"
+    cause = output.partition("\n")[0].removeprefix("Error: ") or f"exit status {process.returncode}"
     raise failure(f"Temporal's dev server did not start: {cause}")
 
 
