@@ -1,19 +1,31 @@
 """Model providers: one file for each wire format, and the names that select them."""
 
-from collections.abc import Callable
-
+from batonpass.activities.providers.anthropic import Anthropic
+from batonpass.activities.providers.base import HttpModel
+from batonpass.activities.providers.chat import OpenAIChat
 from batonpass.activities.providers.connections import pool
+from batonpass.activities.providers.presets import PRESETS
+from batonpass.activities.providers.responses import OpenAIResponses
 from batonpass.agents.model import Model
 from batonpass.types.errors import ConfigError
 
-__all__ = ["pool", "resolve"]
+__all__ = ["Anthropic", "OpenAIChat", "OpenAIResponses", "pool", "resolve"]
 
-PROVIDERS: dict[str, Callable[[str], Model]] = {}
+FORMATS: dict[str, type[HttpModel]] = {
+    "chat": OpenAIChat,
+    "responses": OpenAIResponses,
+    "anthropic": Anthropic,
+}
 
 
 def resolve(name: str) -> Model:
-    """The model called `PROVIDER:MODEL`, with its key checked."""
-    provider, _, model = name.partition(":")
-    if provider not in PROVIDERS:
-        raise ConfigError(f"Unknown provider in {name!r}. Known: {', '.join(PROVIDERS)}.")
-    return PROVIDERS[provider](model)
+    """The model called `PROVIDER:MODEL`, with its key and URL checked."""
+    provider, _, model_name = name.strip().partition(":")
+    if provider not in PRESETS:
+        raise ConfigError(
+            f"The model {name!r} has an unknown provider. "
+            f"Write PROVIDER:MODEL, with one of: {', '.join(PRESETS)}."
+        )
+    model = FORMATS[PRESETS[provider].format](model_name, provider=provider)
+    model.check()
+    return model
