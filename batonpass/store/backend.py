@@ -16,7 +16,11 @@ from batonpass.store.database import CONNECTIONS, StoreUnavailable
 from batonpass.types.errors import ConfigError
 
 _BUSY_SECONDS = 30
-_LIBPQ_DEFAULTS = {"connect_timeout": "10", "fallback_application_name": "batonpass"}
+_LIBPQ_DEFAULTS = {
+    "connect_timeout": "10",
+    "tcp_user_timeout": "30000",
+    "fallback_application_name": "batonpass",
+}
 
 
 @dataclass(frozen=True)

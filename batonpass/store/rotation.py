@@ -27,6 +27,7 @@ async def reencrypt(database: Database, envelope: Envelope) -> int:
     for table in _SEALED:
         for key in await database.read(partial(_stale_rows, envelope, table)):
             count += await database.write(partial(_rewrite, envelope, table, key))
+    await database.write(search.compact)
     return count
 
 

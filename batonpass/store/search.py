@@ -29,7 +29,9 @@ _SQLITE = _Statements(
 _POSTGRES = _Statements(
     create=[
         "CREATE TABLE batonpass_search (serial bigint PRIMARY KEY, tokens tsvector NOT NULL)",
-        "CREATE INDEX batonpass_search_tokens ON batonpass_search USING gin (tokens)",
+        # With fastupdate, each word of a query would scan the whole list of recent inserts.
+        "CREATE INDEX batonpass_search_tokens ON batonpass_search USING gin (tokens)"
+        " WITH (fastupdate = off)",
     ],
     add="INSERT INTO batonpass_search VALUES (:serial, CAST(:tokens AS tsvector))",
     remove="DELETE FROM batonpass_search WHERE serial = :serial",
@@ -50,6 +52,12 @@ def add(db: sa.Connection, serial: int, tokens: Iterable[str]) -> None:
 
 def remove(db: sa.Connection, serial: int) -> None:
     db.execute(sa.text(_statements(db).remove), {"serial": serial})
+
+
+def compact(db: sa.Connection) -> None:
+    """Drop the tokens of removed rows, which FTS5 otherwise keeps until its next merge."""
+    if is_sqlite(db):
+        db.exec_driver_sql("INSERT INTO batonpass_search (batonpass_search) VALUES ('optimize')")
 
 
 def find(db: sa.Connection, tokens: Iterable[str]) -> list[tuple[str, int]]:

@@ -1,0 +1,148 @@
+import asyncio
+import socket
+import subprocess
+import sys
+import traceback
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+from batonpass.store import Store, StoreUnavailable
+from batonpass.types.errors import ConfigError
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+def test_an_ordinary_run_loads_no_database_library_and_creates_no_file(sqlite_url, tmp_path):
+    program = """
+import asyncio, sys
+from batonpass.store import Store, data_converter
+store = Store(sys.argv[1])
+asyncio.run(data_converter(store).encode(["small"]))
+asyncio.run(store.close())
+print({"sqlalchemy", "psycopg", "cryptography"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, sqlite_url]).strip() == b"set()"
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_the_default_is_a_private_file_in_the_data_folder(open_store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    store = open_store()
+    await store.check()
+    [file] = tmp_path.rglob("batonpass/store.db")
+    assert store.is_default
+    assert file.stat().st_mode & 0o077 == 0
+
+
+async def test_the_argument_beats_the_variable(open_store, sqlite_url, monkeypatch):
+    monkeypatch.setenv("BATONPASS_STORE", "nonsense")
+    await open_store(sqlite_url).check()
+    assert not open_store().is_default
+    with pytest.raises(ConfigError, match="URL must be"):
+        await open_store().check()
+
+
+async def test_postgres_urls_work_as_people_paste_them(open_store, postgres_url):
+    key = await open_store(postgres_url).blobs.put(b"shared")
+    rest = postgres_url.partition("://")[2]
+    option = ("&" if "?" in rest else "?") + "sslmode=prefer"
+    for url in [f"postgres://{rest}{option}\n", f"postgresql+asyncpg://{rest}"]:
+        assert await open_store(url).blobs.get(key) == b"shared"
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("postgres://me:hunter2@127.0.0.1:{}/db", "cannot be used.*refused"),
+        ("postgres://me@127.0.0.1:{}/db?password=hunter2", "cannot be used.*refused"),
+        ("postgres://me:x@hunter2@127.0.0.1:{}/db", "%40"),
+        ("postgres://me:hunter2/x@127.0.0.1:{}/db", "%2F"),
+        ("postgres://me:hunter2%zz@127.0.0.1:{}/db", "%25"),
+        ("postgres://me:hunter2@127.0.0.1:{}/db?colour=red", "parameter"),
+        ("postgres://127.0.0.1:hunter2", "malformed"),
+        ("mysql://me:hunter2@127.0.0.1:{}/db", "URL must be"),
+        ("me:hunter2@127.0.0.1", "URL must be"),
+        ("sqlite://", "URL must be"),
+        ("sqlite:///:memory:", "URL must be"),
+    ],
+)
+async def test_a_bad_url_is_explained_without_its_password(open_store, closed_port, url, complaint):
+    with pytest.raises(ConfigError, match=complaint) as caught:
+        await open_store(url.format(closed_port)).check()
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_file_that_cannot_be_the_store_is_left_alone(open_store, tmp_path):
+    notes = tmp_path / "notes.txt"
+    notes.write_text("my notes\n" * 100)
+    with pytest.raises(ConfigError, match=r"notes\.txt.*not a database"):
+        await open_store(f"sqlite:///{notes}").check()
+    with pytest.raises(ConfigError, match="cannot be created"):
+        await open_store(f"sqlite:///{notes}/store.db").check()
+    assert notes.read_text() == "my notes\n" * 100
+
+
+async def test_without_the_driver_the_extra_is_named(open_store, closed_port, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(ConfigError, match=r"batonpass\[postgres\]"):
+        await open_store(f"postgres://127.0.0.1:{closed_port}/db").check()
+
+
+def test_a_store_outlives_event_loops_and_closing(store_url):
+    store = Store(store_url)
+    key = asyncio.run(store.blobs.put(b"data"))
+    for _ in range(2):
+        assert asyncio.run(store.blobs.get(key)) == b"data"
+        asyncio.run(store.close())
+
+
+async def test_a_store_recovers_from_an_outage(open_store, postgres_server, postgres_url):
+    store = open_store(postgres_url)
+    key = await store.blobs.put(b"data")
+    name = urlsplit(postgres_url).path[1:]
+    with psycopg.connect(postgres_server, autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s",
+            [name],
+        )
+        with pytest.raises(StoreUnavailable):
+            await store.blobs.get(key)
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    assert await store.blobs.get(key) == b"data"
+
+
+async def test_several_processes_create_and_share_one_store(store, store_url):
+    program = """
+import asyncio, sys
+from batonpass.store import Store
+async def main(url, name):
+    store = Store(url)
+    conversations = store.conversations
+    print(flush=True), sys.stdin.read()
+    for number in range(20):
+        await conversations.append("c", name, number, [f"{name}{number}".encode()], name)
+    await store.close()
+asyncio.run(main(*sys.argv[1:]))
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    processes = [
+        await asyncio.create_subprocess_exec(sys.executable, "-c", program, store_url, n, **pipes)
+        for n in "abc"
+    ]
+    for process in processes:
+        await process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    assert [await process.wait() for process in processes] == [0, 0, 0]
+    entries = [entry.decode() for entry in await store.conversations.read("c", 100)]
+    for name in "abc":
+        assert [each for each in entries if each[0] == name] == [f"{name}{n}" for n in range(20)]
