@@ -1,5 +1,11 @@
-"""Finds the `temporal` program, and installs it into the user's cache if there is none."""
+"""Finds the `temporal` program, and installs it into the user's cache if there is none.
 
+`python -m batonpass.worker.binary PACKAGE FOLDER` installs a conda package at FOLDER/prefix.
+Rattler runs only in that process, because its threads can crash an interpreter that is exiting.
+"""
+
+import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +18,7 @@ from batonpass.types.errors import ConfigError
 CHANNEL = "conda-forge"
 PACKAGE = "temporalio-cli >=1.7,<2"
 PROGRAM = "temporal.exe" if sys.platform == "win32" else "temporal"
+NO_BUILD = 3  # The installer's exit status when the channel has nothing for this platform.
 
 
 async def temporal_binary() -> Path:
@@ -23,7 +30,7 @@ async def temporal_binary() -> Path:
         print(f"Installing Temporal's dev server at {cached} (only this once).", file=sys.stderr)
         try:
             await _install(cached)
-        except Exception as error:  # Rattler's errors have no common base.
+        except (OSError, RuntimeError) as error:
             raise ConfigError(
                 f"Could not install Temporal's dev server: {error}. Put the Temporal CLI "
                 "(`temporal`) on PATH, or set TEMPORAL_ADDRESS to a running server."
@@ -39,23 +46,22 @@ async def _install(target: Path) -> None:
         program.replace(target)
 
 
-async def _from_conda(scratch: Path) -> Path | None:
-    """None if the channel has no build for this platform."""
-    from rattler import Gateway, VirtualPackage, install, solve
-    from rattler.exceptions import SolverError
-
+async def _from_conda(folder: Path) -> Path | None:
+    installer = await asyncio.create_subprocess_exec(
+        sys.executable, "-Pm", __name__, PACKAGE, folder, stderr=asyncio.subprocess.PIPE
+    )
     try:
-        records = await solve(
-            [CHANNEL],
-            [PACKAGE],
-            gateway=Gateway(cache_dir=scratch / "index"),
-            virtual_packages=VirtualPackage.detect(),
-        )
-    except SolverError:
+        _, errors = await installer.communicate()
+    finally:
+        if installer.returncode is None:
+            installer.kill()
+            await installer.wait()
+    if installer.returncode == NO_BUILD:
         return None
-    await install(records, scratch / "prefix", cache_dir=scratch / "packages", show_progress=False)
+    if installer.returncode:
+        raise RuntimeError(" ".join(errors.decode(errors="replace").split()))
     # It is statically linked, so it runs without the rest of the prefix.
-    [program] = (scratch / "prefix").glob(f"**/bin/{PROGRAM}")
+    [program] = (folder / "prefix").glob(f"**/bin/{PROGRAM}")
     return program
 
 
@@ -70,3 +76,21 @@ async def _from_sdk(folder: Path) -> Path:
     await environment.shutdown()
     [program] = folder.iterdir()
     return program
+
+
+async def _installer(package: str, folder: Path) -> int:
+    from rattler import Gateway, VirtualPackage, install, solve
+    from rattler.exceptions import SolverError
+
+    try:
+        gateway, system = Gateway(cache_dir=folder / "index"), VirtualPackage.detect()
+        records = await solve([CHANNEL], [package], gateway=gateway, virtual_packages=system)
+        await install(records, folder / "prefix", folder / "packages", show_progress=False)
+    except Exception as error:  # Rattler's errors have no common base.
+        print(error, file=sys.stderr, flush=True)
+        return NO_BUILD if isinstance(error, SolverError) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(asyncio.run(_installer(sys.argv[1], Path(sys.argv[2]))))
