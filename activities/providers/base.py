@@ -106,7 +106,7 @@ class HttpModel(ABC):
             return await self._attempt(endpoint, request)
         except ModelError as error:
             failure = error
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, OSError) as error:  # httpx lets some TLS errors through.
             cause = f"{type(error).__name__}: {error}".removesuffix(": ")
             failure = ModelError(f"the connection failed ({cause})", retryable=True)
         # A new error, raised outside the handler, so that no chained one carries a secret.

@@ -75,16 +75,14 @@ class History:
         if not text and not message.calls:
             return
         self._end_user_turn()
+        repaired = [_repair(call) for call in message.calls]
         state = (message.native or {}).get("state")
-        if message.native != self.seal(state):
+        # A signature may cover the calls, so it does not survive their repair.
+        if message.native != self.seal(state) or repaired != message.calls:
             state = None
         calls = [
-            Call(
-                id=self._wire_id(call.provider_id if state else ""),
-                name=re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "unnamed",
-                arguments=call.arguments if is_object(call.arguments) else "{}",
-            )
-            for call in message.calls
+            call.model_copy(update={"id": self._wire_id(call.provider_id if state else "")})
+            for call in repaired
         ]
         self._unanswered = [call.id for call in calls]
         self._add(self._format.assistant_items(text, calls, state))
@@ -108,6 +106,13 @@ class History:
         self.items += items
         if self._bound:
             self._digest.update(_canonical(items))
+
+
+def _repair(call: Call) -> Call:
+    """Models write names and arguments that their own servers refuse to read back."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "unnamed"
+    arguments = call.arguments if is_object(call.arguments) else "{}"
+    return call.model_copy(update={"name": name, "arguments": arguments})
 
 
 def is_object(arguments: str) -> bool:

@@ -37,8 +37,9 @@ def parse(body, headers):
         for block in _blocks(message["content"]):
             if block["type"] == "tool_result":
                 pairing.result(block["tool_use_id"])
-                require(block["content"] or not block.get("is_error"), "An error cannot be empty")
-                turns.append(Turn("tool", block["content"]))
+                text, failed = block["content"], block.get("is_error", False)
+                require(text or not failed, "An error cannot be empty")
+                turns.append(Turn("tool", text, call_id=block["tool_use_id"], is_error=failed))
             else:
                 pairing.settled()
                 turns.append(Turn("user", _text(block)))

@@ -39,7 +39,7 @@ def parse(body, headers):
             instructions += message["content"]
         else:
             require(role in ("user", "tool"), f"Invalid role {role!r}")
-            turns.append(Turn(role, message["content"]))
+            turns.append(Turn(role, message["content"], call_id=message.get("tool_call_id", "")))
     pairing.settled()
     require(turns, "'messages' must not be empty")
     return Request("chat", model, instructions, turns, tools, schema, body)

@@ -31,7 +31,7 @@ def parse(body, headers):
         return turns[-1]
 
     for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
-        if item.get("id", "").endswith("_r"):
+        if item["type"] != "reasoning" and item.get("id", "").endswith("_r"):
             require(
                 before.get("id") == _reasoning_id(item["id"]),
                 f"Item {item['id']} was provided without its required 'reasoning' item",
@@ -57,7 +57,7 @@ def parse(body, headers):
                 pairing.call(item["call_id"])
             case "function_call_output", _:
                 pairing.result(item["call_id"])
-                turns.append(Turn("tool", item["output"]))
+                turns.append(Turn("tool", item["output"], call_id=item["call_id"]))
             case "message", "assistant":
                 assistant().text += _text(item["content"], "output_text")
             case "message", "user":

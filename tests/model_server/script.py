@@ -25,6 +25,10 @@ class Turn:
     calls: list[ToolCall] = field(default_factory=list)
     reasoning: str = ""
     """What was echoed, and passed the server's checks."""
+    call_id: str = ""
+    """Of the call that a `tool` turn answers."""
+    is_error: bool = False
+    """Only Anthropic's format has this flag."""
 
 
 @dataclass

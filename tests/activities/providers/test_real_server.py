@@ -1,0 +1,71 @@
+"""Against a server that we did not write. Set BATONPASS_TEST_MODEL_URL to its base URL.
+
+It must speak all three formats, as llama.cpp does. The prompts suit a very small model.
+"""
+
+import json
+import os
+
+import pytest
+
+from batonpass.activities.providers import FORMATS
+from batonpass.activities.providers.presets import PRESETS
+from batonpass.agents.model import ModelSettings
+from batonpass.types.errors import ModelError
+from batonpass.types.messages import AssistantMessage, Call, ToolResult, UserMessage
+from tests.activities.providers.conversation import Conversation, asking
+
+URL = os.environ.get("BATONPASS_TEST_MODEL_URL")
+SETTINGS = ModelSettings(temperature=0, max_output_tokens=64)
+
+pytestmark = pytest.mark.skipif(not URL, reason="BATONPASS_TEST_MODEL_URL is not set")
+
+
+def real(provider):
+    name = os.environ.get("BATONPASS_TEST_MODEL", "default")
+    return FORMATS[PRESETS[provider].format](name, base_url=URL)
+
+
+def after_oslo(arguments='{"city": "Oslo"}'):
+    conversation = Conversation("What is the weather in Oslo?")
+    conversation.messages += [
+        AssistantMessage(calls=[Call(id="1.0", name="get_weather", arguments=arguments)]),
+        ToolResult(call_id="1.0", name="get_weather", text="Rain"),
+        AssistantMessage(text="It is raining in Oslo."),
+        UserMessage(text="What is the weather in Rome?"),
+    ]
+    return conversation
+
+
+async def test_a_call_is_made_and_the_other_formats_carry_on_from_it(provider):
+    conversation = after_oslo()
+    reply = await conversation.turn(real(provider), settings=SETTINGS)
+    [call] = reply.calls
+    assert (call.name, json.loads(call.arguments)) == ("get_weather", {"city": "Rome"})
+    assert reply.stop == "end"
+
+    for other in ("openai-chat", "openai", "anthropic"):
+        later = await conversation.turn(real(other), settings=SETTINGS)
+        assert later.text or later.calls
+        assert later.usage.input_tokens > reply.usage.input_tokens > 0
+
+
+async def test_a_long_answer_is_cut_at_the_limit_and_a_repeat_is_cached(provider):
+    settings = ModelSettings(temperature=0, max_output_tokens=16)
+    request = asking("Tell me a long story about a fox.", instructions="", settings=settings)
+    await real(provider).complete(request)
+    reply = await real(provider).complete(request)
+    assert (reply.stop, reply.usage.output_tokens) == ("length", 16)
+    assert reply.text
+    assert 0 < reply.usage.cache_read_tokens <= reply.usage.input_tokens
+
+
+async def test_broken_arguments_in_the_history_do_no_harm(provider):
+    reply = await after_oslo('{"city": "Os').turn(real(provider), settings=SETTINGS)
+    assert reply.text or reply.calls
+
+
+async def test_an_overflowing_context_is_recognised(provider):
+    with pytest.raises(ModelError) as caught:
+        await real(provider).complete(asking("word " * 200_000, settings=SETTINGS))
+    assert caught.value.context_overflow
