@@ -1,7 +1,7 @@
 """The base of every type on the wire."""
 
 import hashlib
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
@@ -32,7 +32,7 @@ class Strict(Wire):
 def tag(value: T) -> T:
     """A default that is always written out, as a union's tag must be."""
     # Pydantic cannot tell that a factory which reads other fields gives a default.
-    return cast(T, Field(default_factory=lambda _: value))
+    return Field(default_factory=lambda _: value)
 
 
 def _shallow(value: T) -> T:
@@ -64,7 +64,7 @@ def shorten(text: str, limit: int) -> str:
     return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """An exception as one bounded line, without the values that a validation error quotes."""
     if isinstance(error, ValidationError):
         causes = (

@@ -1,0 +1,196 @@
+"""What the workflow asks of a worker."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from batonpass.types.artifacts import Artifact
+from batonpass.types.base import Json, JsonObject, Wire
+from batonpass.types.checkpoint import Profile
+from batonpass.types.messages import Entry, Segment
+from batonpass.types.requests import Answer, Ask, Decision, Notice, Ticket
+from batonpass.types.steps import Mode, Step
+from batonpass.types.usage import Usage
+
+In = TypeVar("In", bound=Wire)
+Out = TypeVar("Out", bound=Wire)
+
+PAGE_BYTES = 96 * 2**10
+"""Under the size at which payloads go to the store."""
+
+
+@dataclass(frozen=True)
+class Activity(Generic[In, Out]):
+    name: str
+    takes: type[In]
+    gives: type[Out]
+
+
+class Nothing(Wire):
+    pass
+
+
+class Caller(Wire):
+    """Who an activity works for."""
+
+    agent: str
+    run_id: str
+    root_id: str | None = None
+    """Left out by the root itself."""
+    task_id: str | None = None
+    mode: Mode | None = None
+    chain: list[str] = []
+    metadata: JsonObject = {}
+    user: str | None = None
+    group: str | None = None
+    conversation_id: str | None = None
+    span: str = ""
+    """The agent's span, as a W3C `traceparent`."""
+
+
+class LogTail(Wire):
+    """The end of a log. A worker that lacks what comes before `start` queries for it."""
+
+    start: int = 0
+    entries: list[Entry] = []
+
+
+class LogPage(LogTail):
+    """The `log` query's reply. If `start` is past what was asked for, `sealed` has the rest."""
+
+    sealed: list[Segment] = []
+
+
+class ArtifactPage(Wire):
+    artifacts: list[Artifact] = []
+
+
+class TurnInput(Wire):
+    caller: Caller
+    turn: int
+    log: LogTail
+    base: int = 0
+    """Where this run's own messages begin."""
+    model: str | None = None
+    model_override: str | None = None
+    first: bool = False
+    timed: bool = False
+    """The workflow is keeping the clock."""
+    admit: str | None = None
+    """An agent that was started directly, if that has yet to be allowed."""
+
+
+class TurnResult(Wire):
+    entries: list[Entry] = []
+    steps: list[Step] = []
+    usage: Usage = Usage()
+    profile: Profile = Profile()
+    failure: str | None = None
+    """Fails the run, once the rest has been recorded."""
+
+
+class ToolInput(Wire):
+    caller: Caller
+    tool: str
+    arguments: JsonObject = {}
+    key: str
+    idempotent: bool = False
+    decisions: list[Decision] = []
+    artifacts: int = 0
+    """How many the run holds."""
+
+
+class ToolOutcome(Wire):
+    status: Literal["ok", "error", "unknown", "failed"] = "ok"
+    text: str = ""
+    ask: Ask | None = None
+    artifacts: list[Artifact] = []
+
+
+class PlanInput(Wire):
+    caller: Caller
+    tool: str
+    arguments: JsonObject
+
+
+class Planned(Wire):
+    step: Step
+
+
+class DescribeInput(Wire):
+    agents: list[str]
+    admit: str | None = None
+
+
+class Profiles(Wire):
+    profiles: dict[str, Profile] = {}
+
+
+class CheckInput(Wire):
+    caller: Caller
+    ticket: Ticket
+    answer: Answer | None = None
+    """If there is none, the ticket's answerers are asked for one."""
+
+
+class Checked(Wire):
+    answer: Answer | None = None
+    cause: str | None = None
+
+
+class NoticeInput(Wire):
+    caller: Caller
+    notice: Notice
+
+
+class Noted(Wire):
+    note: Json = None
+
+
+class CloseInput(Wire):
+    caller: Caller
+    reason: str
+
+
+class SealInput(Wire):
+    start: int
+    end: int
+
+
+class Holder(Wire):
+    run_id: str
+    execution: str
+    """Its first run id, since the workflow id may have been used again."""
+
+
+class ClaimInput(Wire):
+    conversation: str
+    holder: Holder
+    waiting_for: str | None = None
+
+
+class Claimed(Wire):
+    waiting_for: str | None = None
+    agent: str | None = None
+    length: int = 0
+
+
+class SaveInput(Wire):
+    conversation: str
+    writer: str
+    agent: str
+    base: int
+    start: int
+    end: int
+    release: Holder | None = None
+
+
+TURN = Activity("batonpass.turn", TurnInput, TurnResult)
+TOOL = Activity("batonpass.tool", ToolInput, ToolOutcome)
+PLAN = Activity("batonpass.plan", PlanInput, Planned)
+DESCRIBE = Activity("batonpass.describe", DescribeInput, Profiles)
+CHECK = Activity("batonpass.check_answer", CheckInput, Checked)
+NOTIFY = Activity("batonpass.notify", NoticeInput, Noted)
+CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
+SEAL = Activity("batonpass.seal_log", SealInput, Segment)
+CLAIM = Activity("batonpass.claim_conversation", ClaimInput, Claimed)
+SAVE = Activity("batonpass.save_conversation", SaveInput, Nothing)

@@ -1,0 +1,114 @@
+"""Budgets, and the shares of them that pass between a parent and its children."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from batonpass.types.base import Strict, Wire
+from batonpass.types.usage import Usage
+
+Resource = Literal["turns", "tool_calls", "tokens", "children"]
+Need = Literal["turn", "tool_call", "child"]
+Amounts = dict[Resource, int]
+"""A resource that is left out is unlimited."""
+
+
+class Budget(Strict):
+    """Caps an agent and everything under it."""
+
+    max_turns: int | None = Field(default=None, ge=1, strict=True)
+    """Where none applies, each agent gets 50 turns of its own."""
+    max_tool_calls: int | None = Field(default=None, ge=0, strict=True)
+    max_tokens: int | None = Field(default=None, ge=1, strict=True)
+    """May be overshot by one model call for each running agent."""
+    max_seconds: float | None = Field(default=None, gt=0, le=1e9, strict=True)
+    """Time spent waiting for a person does not count."""
+    max_children: int | None = Field(default=None, ge=0, strict=True)
+    max_depth: int | None = Field(default=None, ge=0, le=30, strict=True)
+    """Levels of children below this agent. Where none applies, 5."""
+    max_concurrent: int | None = Field(default=None, ge=1, strict=True)
+    """Children at once for each parent. Where none applies, 8."""
+
+    def updated(self, other: "Budget") -> "Budget":
+        return self.model_copy(update=other.model_dump(exclude_none=True))
+
+
+class Limit(Wire):
+    """A limit, and whose it is."""
+
+    name: str
+    value: int | float
+    agent: str
+    depth: int = 0
+    """How far below the root that agent is."""
+
+    def __str__(self) -> str:
+        return f"{self.agent} reached its limit of {self.name}={self.value}"
+
+
+class Share(Wire):
+    """What a child may use of its ancestors' budgets."""
+
+    amounts: Amounts = {}
+    max_depth: Limit | None = None
+    max_concurrent: int | None = None
+    metered: bool = False
+    """Some ancestor counts resources or time, so it wants reports."""
+
+
+class Standing(Wire):
+    """Where a child stands, as its parent needs to know it."""
+
+    wants: list[Need] = []
+    stalled: bool = False
+    """It has given back all that it has not spent, and waits for a grant."""
+    paused: bool = False
+    """It has given back all that it has not spent, and waits for a person."""
+
+
+class Report(Wire):
+    """From a child to its parent."""
+
+    standing: Standing = Standing()
+    returned: Amounts = {}
+    grants: int = 0
+    """How many it had received. A report that crossed a grant says nothing of its standing."""
+
+
+class Grant(Wire):
+    """From a parent to its child."""
+
+    amounts: Amounts = {}
+    refused: dict[Need, Limit] = {}
+
+
+class Loan(Wire):
+    amounts: Amounts = {}
+    standing: Standing = Standing()
+    grants: int = 0
+
+
+class Scope(Wire):
+    """An agent's budget, counted from the moment at which it first had the conversation."""
+
+    budget: Budget = Budget()
+    usage_before: Usage = Usage()
+    seconds_before: float = 0
+    own_turns: int = 0
+
+
+class Accounts(Wire):
+    usage: Usage = Usage()
+    """Includes what children have handed back."""
+    seconds: float = 0
+    scopes: dict[str, Scope] = {}
+    given: Budget = Budget()
+    """The run's own budget: its fields replace the first agent's."""
+    raised: Budget = Budget()
+    """A retry's budget: its fields replace every scope's."""
+    share: Share = Share()
+    """`amounts` is the ceiling for usage and loans together."""
+    refused: dict[Need, Limit] = {}
+    grants: int = 0
+    reported: Standing = Standing()
+    loans: dict[int, Loan] = {}

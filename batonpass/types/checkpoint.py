@@ -1,0 +1,151 @@
+"""All that an agent's run knows. Continuing, retrying, forking and resuming start from it."""
+
+from typing import Literal
+
+from batonpass.types.artifacts import Artifact
+from batonpass.types.base import Json, JsonObject, Wire, tag
+from batonpass.types.budget import Accounts, Budget, Limit
+from batonpass.types.control import Letter
+from batonpass.types.messages import Log
+from batonpass.types.requests import Ignored, Register
+from batonpass.types.result import TaskInfo
+from batonpass.types.steps import Assignment, Finish, Mode, Step
+from batonpass.types.usage import Usage
+
+CHECKPOINT_VERSION = 1
+
+
+class Origin(Wire):
+    """What a whole tree shares."""
+
+    root_id: str
+    lineage: str
+    """The root's first run id. Workflow ids get reused; this does not."""
+    metadata: JsonObject = {}
+    model: str | None = None
+    model_override: str | None = None
+    user: str | None = None
+    label: str | None = None
+    group: str | None = None
+    conversation_id: str | None = None
+    traceparent: str | None = None
+    private: bool | None = None
+    """Whether payloads are encrypted, once a client or a worker has said."""
+
+
+class Place(Wire):
+    """Where a child stands in its tree."""
+
+    task_id: str
+    mode: Mode = "delegate"
+    chain: list[str]
+    """The delegators, from the root down."""
+    position: list[int]
+    """The task numbers, from the root down."""
+    answerers: list[str] = []
+
+
+class Profile(Wire):
+    """The little that a workflow must know of an agent and its worker. Each turn renews it."""
+
+    budget: Budget = Budget()
+    one_by_one: bool = False
+    max_result_chars: int = 50_000
+    has_answerer: bool = False
+    on_close: bool = False
+    on_request: bool = False
+    private: bool = False
+    max_history_events: int = 4_000
+
+
+class Conversation(Wire):
+    key: str
+    base: int | None = None
+    """How much of the log came from earlier runs. None until it has been loaded."""
+    saved: int = 0
+
+
+class Task(TaskInfo):
+    assignment: Assignment
+    """What its next start is given."""
+    after: list[int] = []
+    counted: bool = False
+    """Its current delegation has been charged to the budget."""
+    delivered: bool = False
+    """The checkpoint holds the assignment's input."""
+    execution: str | None = None
+    """The first run id of its latest start."""
+    lost: bool = False
+    """It closed without handing back, so `checkpoint` is out of date."""
+    checkpoint: "Checkpoint | None" = None
+
+    def info(self) -> TaskInfo:
+        return TaskInfo(**{name: getattr(self, name) for name in TaskInfo.model_fields})
+
+
+class Unread(Wire):
+    """Steps with a failed child, filed at `at` in the log but not yet read by a model."""
+
+    at: int
+    steps: list[Step]
+
+
+class Checkpoint(Wire):
+    version: int = tag(CHECKPOINT_VERSION)
+    origin: Origin
+    place: Place | None = None
+    agent: str
+    first_agent: str
+    profile: Profile = Profile()
+    stale: bool = False
+    """The profile must be looked up before anything is spent."""
+    begun: bool = False
+    """A worker has accepted the first agent."""
+    turn: int = 0
+    log: Log = Log()
+    steps: list[Step] = []
+    unread: Unread | None = None
+    finish: Finish | None = None
+    output: Json = None
+    tasks: list[Task] = []
+    artifacts: list[Artifact] = []
+    unreturned: list[int] = []
+    """Which artifacts were made here since the last handback."""
+    accounts: Accounts = Accounts()
+    desk: Register = Register()
+    ignored: list[Ignored] = []
+    inbox: list[Letter] = []
+    seen: list[str] = []
+    """The ids of recent messages."""
+    conversation: Conversation | None = None
+    long_lived: bool = False
+    idle: bool = False
+    interrupted: bool = False
+    closing: bool = False
+
+    @property
+    def position(self) -> list[int]:
+        return self.place.position if self.place else []
+
+    @property
+    def path(self) -> list[str]:
+        return [*self.place.chain, self.agent] if self.place else [self.agent]
+
+
+EndStatus = Literal["done", "asking", "incomplete", "idle", "paused", "failed", "cancelled"]
+
+
+class Handback(Wire):
+    """What a child gives its parent when it stops, for whatever reason."""
+
+    status: EndStatus
+    output: Json = None
+    last_agent: str
+    reason: str | None = None
+    limit: Limit | None = None
+    return_to: str | None = None
+    artifacts: list[Artifact] = []
+    usage: Usage = Usage()
+    """Over all of the task's starts."""
+    tasks: list[TaskInfo] = []
+    checkpoint: Checkpoint | None = None

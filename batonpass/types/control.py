@@ -1,0 +1,53 @@
+"""Driving a run from outside: each of these is both a signal and an update."""
+
+from typing import Literal
+
+from pydantic import Field, StrictBool
+
+from batonpass.types.base import Strict, Wire
+from batonpass.types.budget import Budget
+from batonpass.types.requests import Decision
+
+MAX_MESSAGE_CHARS = 100_000
+
+
+class Addressed(Strict):
+    to: list[int] = Field(default=[], max_length=50)
+    """The position of a task below this run, for an agent that has no open workflow."""
+
+
+class Letter(Wire):
+    """A message in an inbox."""
+
+    text: str
+    wake: bool = True
+    by: str | None = None
+
+
+class Send(Addressed):
+    text: str = Field(min_length=1, max_length=MAX_MESSAGE_CHARS)
+    id: str | None = Field(default=None, max_length=200)
+    """A second message with this id is dropped."""
+    wake: StrictBool = True
+    withdraw: StrictBool = False
+    """Also reject the open requests of this agent and those under it."""
+    by: str | None = Field(default=None, max_length=200)
+
+
+class Spawn(Addressed):
+    agent: str = Field(min_length=1, max_length=200)
+    input: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
+    task_id: str | None = Field(default=None, min_length=1, max_length=100)
+    """Spawning twice with one id gives the same agent."""
+    budget: Budget = Budget()
+
+
+class Receipt(Wire):
+    """An update's reply."""
+
+    outcome: Literal["accepted", "refused", "elsewhere", "queued"] = "accepted"
+    """`elsewhere`: ask `run_id`, which is open. `queued`: no worker replied; it was signalled."""
+    cause: str | None = None
+    decision: Decision | None = None
+    run_id: str | None = None
+    position: list[int] = []

@@ -1,0 +1,150 @@
+"""Suspensions: what is asked, what is answered and what was decided."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, StrictBool, model_validator
+
+from batonpass.types.base import Json, JsonObject, Strict, Wire
+
+RequestKind = Literal["approval", "question", "input", "authorization", "unknown_outcome", "error"]
+
+HAPPENED, RUN_AGAIN = "happened", "run again"
+"""The choices of an `unknown_outcome` request."""
+
+
+class Question(Wire):
+    kind: RequestKind
+    prompt: str
+    data: Json = None
+    url: str | None = None
+    choices: list[str] = []
+    answer_schema: JsonObject | None = None
+    """The JSON Schema that an answer's `data` must fit."""
+
+
+class Ask(Question):
+    """What a step must be told before it can go on."""
+
+    expires_in: float | None = Field(default=None, gt=0, le=3e9)
+    answer_type: str | None = None
+    always_key: str | None = None
+    """Which tool a standing decision would cover. Without it, none can."""
+
+
+class Request(Question):
+    """An open question for a person."""
+
+    id: str
+    agent: str
+    path: list[str]
+    """The agents from the root down to the one that asks."""
+    root_id: str
+    """Where to send the answer."""
+    run_id: str
+    position: list[int] = []
+    """The task numbers from the root down to the agent that asks."""
+    task_id: str | None = None
+    tool: str
+    arguments: JsonObject
+    allow_always: bool = False
+    opened_at: datetime
+    expires_at: datetime | None = None
+
+
+class Answer(Strict):
+    id: str = Field(default="", max_length=200)
+    """The request's id. An `answerer` function leaves it out."""
+    ok: StrictBool
+    always: StrictBool = False
+    arguments: JsonObject | None = None
+    """Replace those of the request's arguments that they name."""
+    data: Json = None
+    reason: str | None = Field(default=None, max_length=10_000)
+    by: str | None = Field(default=None, max_length=200)
+    """The caller's claim. Nothing checks it."""
+    key: str | None = Field(default=None, max_length=200)
+    """Tells a second delivery of this answer from a second answer."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.arguments is not None and (self.always or not self.ok):
+            raise ValueError("edited arguments go only with a single approval")
+        return self
+
+
+class Decision(Wire):
+    """How a request ended."""
+
+    request: Request
+    ok: bool
+    how: Literal["answered", "always", "answerer", "expired", "withdrawn", "dropped"] = "answered"
+    """`dropped`: the agent stopped waiting. If it is retried, it asks again."""
+    at: datetime
+    by: str | None = None
+    reason: str | None = None
+    arguments: JsonObject
+    """The final ones."""
+    data: Json = None
+    always: bool = False
+    key: str | None = None
+
+
+class Ticket(Wire):
+    """A request as the root's desk holds it."""
+
+    request: Request
+    answer_type: str | None = None
+    always_key: str | None = None
+    answerers: list[str] = []
+    """Agents yet to be asked, nearest first. People see the request once this is empty."""
+    notify: bool = False
+
+    def misfit(self, answer: Answer) -> str | None:
+        """Why this is not the kind of answer that the request takes."""
+        request = self.request
+        if answer.always and not self.always_key:
+            return f'"always" is not allowed for this request of {request.tool}'
+        if answer.arguments is not None and request.kind != "approval":
+            return "only an approval takes edited arguments"
+        if answer.ok and request.choices and answer.data not in request.choices:
+            return f"data must be one of: {', '.join(map(repr, request.choices))}"
+        if answer.ok and request.kind in ("question", "input") and answer.data is None:
+            return "this request needs an answer in data"
+        return None
+
+
+class Notice(Wire):
+    """The hooks that are owed for a request."""
+
+    request: Request
+    announced: bool = False
+    note: Json = None
+    """What `on_request` returned, for `on_settled`."""
+    decision: Decision | None = None
+
+
+class Withdrawal(Wire):
+    position: list[int] = []
+    below: bool = True
+    """Also the requests of the agents under that one."""
+    how: Literal["withdrawn", "dropped"] = "dropped"
+    reason: str
+    by: str | None = None
+
+
+class Ignored(Wire):
+    """A signal or update that had no effect."""
+
+    at: datetime
+    name: str
+    cause: str
+
+
+class Register(Wire):
+    """The desk's books."""
+
+    open: dict[str, Ticket] = {}
+    decisions: list[Decision] = []
+    standing: dict[str, Decision] = {}
+    notices: list[Notice] = []

@@ -1,0 +1,82 @@
+"""What callers read: a run's result, its tasks and its live status."""
+
+from typing import Generic, Literal
+
+from typing_extensions import TypeVar
+
+from batonpass.types.artifacts import Artifact, find
+from batonpass.types.base import Json, Wire
+from batonpass.types.budget import Limit
+from batonpass.types.requests import Decision, Ignored, Request
+from batonpass.types.steps import Mode
+from batonpass.types.usage import Usage
+
+OutputT = TypeVar("OutputT", default=Json)
+
+TaskStatus = Literal[
+    "queued", "running", "idle", "done", "asking", "incomplete", "failed", "cancelled", "skipped"
+]
+State = Literal["running", "suspended", "idle", "closed"]
+
+
+class TaskInfo(Wire):
+    id: str
+    number: int
+    """Counts from 1 under each parent."""
+    run_id: str
+    mode: Mode = "delegate"
+    delegator: str
+    executor: str
+    status: TaskStatus = "queued"
+    output: Json = None
+    reason: str | None = None
+    limit: Limit | None = None
+    artifacts: list[str] = []
+    """The names of those that it returned."""
+    usage: Usage = Usage()
+    tasks: "list[TaskInfo]" = []
+    """Its own tasks, as of its last stop."""
+
+
+class Result(Wire, Generic[OutputT]):
+    status: Literal["done", "incomplete"]
+    output: OutputT
+    """The answer. If the run is incomplete, the last thing that the model said."""
+    last_agent: str
+    reason: str | None = None
+    """Why the run is incomplete."""
+    limit: Limit | None = None
+    artifacts: list[Artifact] = []
+    """Every version, oldest first."""
+    usage: Usage = Usage()
+    tasks: list[TaskInfo] = []
+    decisions: list[Decision] = []
+    unread: list[str] = []
+    """Messages that no model read."""
+
+    def artifact(self, name: str, version: int | None = None) -> Artifact:
+        if found := find(self.artifacts, name, version):
+            return found
+        raise KeyError(name)
+
+
+class Status(Wire):
+    """One agent, now."""
+
+    run_id: str
+    agent: str
+    state: State
+    position: list[int] = []
+    elsewhere: bool = False
+    """This is only what its parent knows: its own workflow has the rest."""
+    turn: int = 0
+    output: Json = None
+    usage: Usage = Usage()
+    """Its own, and that of the children that have stopped."""
+    waiting_for: str | None = None
+    """The run that holds its conversation."""
+    unread: int = 0
+    tasks: list[TaskInfo] = []
+    pending: list[Request] = []
+    decisions: list[Decision] = []
+    ignored: list[Ignored] = []

@@ -1,0 +1,93 @@
+"""The four things that a turn can decide, each holding its own progress."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from batonpass.types.base import Json, JsonObject, Wire, tag
+from batonpass.types.requests import Ask, Decision
+
+Mode = Literal["delegate", "bidirectional", "spawned"]
+
+
+class StepResult(Wire):
+    text: str = ""
+    is_error: bool = False
+
+
+class BaseStep(Wire):
+    transfers: ClassVar[bool] = False
+    """It passes control on, so it comes after the turn's other steps, and a turn has only one."""
+
+    id: str = ""
+    """The call's. A plain answer has none."""
+    name: str = ""
+    arguments: JsonObject = {}
+    ask: Ask | None = None
+    decisions: list[Decision] = []
+    result: StepResult | None = None
+
+    def fail(self, text: str) -> None:
+        self.result = StepResult(text=text, is_error=True)
+
+
+class CallTool(BaseStep):
+    kind: Literal["tool"] = tag("tool")
+    idempotent: bool = False
+    guarded: bool = False
+    """The tool can need approval, so a person settles an unknown outcome."""
+    timeout: float = 600
+    task_queue: str | None = None
+    starts: int = 0
+    in_flight: bool = False
+    """It was scheduled, and no outcome has been recorded."""
+
+    @property
+    def activity_id(self) -> str:
+        return f"tool-{self.id}-{self.starts}"
+
+
+class Assignment(Wire):
+    """One node of a graph of tasks."""
+
+    agent: str
+    input: str
+    mode: Mode = "delegate"
+    task_id: str | None = None
+    depends_on: list[str] = []
+    artifacts: list[str] = []
+    serial: bool = False
+    fail_parent: bool = False
+    conversation: bool = False
+    return_to: str | None = None
+    """An agent up the chain, whose own task this result finishes."""
+    then: "Assignment | None" = None
+    """Who gets the finished task next."""
+
+
+class RunTasks(BaseStep):
+    kind: Literal["tasks"] = tag("tasks")
+    assignments: list[Assignment]
+    is_plan: bool = False
+    numbers: list[int] = []
+    """The tasks that were opened for it."""
+
+
+class HandOff(BaseStep):
+    transfers: ClassVar[bool] = True
+    kind: Literal["handoff"] = tag("handoff")
+    agent: str
+
+
+class Finish(BaseStep):
+    transfers: ClassVar[bool] = True
+    kind: Literal["finish"] = tag("finish")
+    output: Json = None
+    status: Literal["done", "asking", "incomplete"] = "done"
+    reason: str | None = None
+    artifacts: list[str] | None = None
+    """Which to return. By default, all that were made."""
+    return_to: str | None = None
+
+
+Step = Annotated[CallTool | RunTasks | HandOff | Finish, Field(discriminator="kind")]
