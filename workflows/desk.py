@@ -1,0 +1,141 @@
+"""The root is the front desk: every request in the tree is listed and answered there."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from batonpass.types.activities import CHECK, Checked, CheckInput
+from batonpass.types.checkpoint import Checkpoint, Task
+from batonpass.types.control import Receipt
+from batonpass.types.errors import Refused
+from batonpass.types.requests import Answer, Decision, Ticket, Withdrawal
+from batonpass.workflows import notices, summaries
+from batonpass.workflows.execution import Execution, Halted, cause_of, wait
+from batonpass.workflows.rules.desk import needs_types
+
+# Any agent's side.
+
+
+def answerers(state: Checkpoint) -> list[str]:
+    above = state.place.answerers if state.place else []
+    return list(dict.fromkeys([state.agent, *above] if state.profile.has_answerer else above))
+
+
+async def decide(run: Execution, ticket: Ticket) -> Decision:
+    id = ticket.request.id
+    run.asked[id] = None
+    try:
+        if run.is_root:
+            run.desk.open(ticket, workflow.now())
+        else:
+            await run.tell(run.state.origin.root_id, ticket=ticket)
+        while not (decision := run.asked[id]):
+            await run.until(lambda: run.asked[id])
+        return decision
+    finally:
+        del run.asked[id]
+
+
+def hear(run: Execution, decision: Decision) -> None:
+    if decision.request.id in run.asked:
+        run.asked[decision.request.id] = decision
+
+
+async def withdraw(run: Execution, order: Withdrawal) -> None:
+    if run.is_root:
+        run.desk.withdraw(order, workflow.now())
+    else:
+        await run.tell(run.state.origin.root_id, withdrawal=order)
+
+
+async def drop(run: Execution, task: Task, reason: str) -> None:
+    """Take the requests of a child that has stopped, and of its children, off the desk."""
+    await withdraw(run, Withdrawal(position=[*run.state.position, task.number], reason=reason))
+
+
+# The root's side.
+
+
+async def staff(run: Execution) -> None:
+    """Deliver decisions, consult answerers, fire hooks and let requests expire."""
+    if not run.is_root:
+        return
+    desk = run.desk
+    run.serve(_expire(run), "a request's expiry")
+    run.serve(notices.post(run), "a request's hooks")
+    consulted: set[str] = set()
+    seen = -1
+
+    def has_news() -> bool:
+        return bool(desk.outbox) or desk.changes != seen
+
+    while True:
+        await wait(has_news)
+        seen, decisions, desk.outbox = desk.changes, desk.outbox, []
+        for decision in decisions:
+            if decision.request.run_id == run.id:
+                hear(run, decision)
+            else:
+                run.chore(run.tell(decision.request.run_id, decision=decision), "a decision")
+        consulted &= desk.books.open.keys()
+        for id, ticket in desk.books.open.items():
+            if ticket.answerers and id not in consulted and not run.ending:
+                consulted.add(id)
+                run.chore(_consult(run, ticket), "an answerer")
+
+
+async def answer(run: Execution, given: Answer) -> Receipt:
+    """The first valid answer wins, even if it takes an activity to know that it is valid."""
+    async with run.answering.setdefault(given.id, asyncio.Lock()):
+        if not run.is_root:
+            raise Refused(f"requests are answered at the root, {run.state.origin.root_id}")
+        if decision := run.desk.earlier(given):
+            return Receipt(decision=decision)
+        ticket = run.desk.admit(given, workflow.now())
+        if needs_types(ticket, given):
+            checked = await _check(run, ticket, given)
+            if not checked.answer:
+                raise Refused(checked.cause)
+            given = checked.answer
+            run.desk.admit(given, workflow.now())
+        return Receipt(decision=run.desk.settle(ticket, given, workflow.now()))
+
+
+async def _consult(run: Execution, ticket: Ticket) -> None:
+    checked = await _check(run, ticket, None)
+    with suppress(Refused):
+        if checked.answer and run.desk.admit(checked.answer, workflow.now()):
+            run.desk.settle(ticket, checked.answer, workflow.now(), how="answerer")
+    if run.desk.books.open.get(ticket.request.id) is ticket:
+        run.desk.show(ticket)
+
+
+async def _check(run: Execution, ticket: Ticket, given: Answer | None) -> Checked:
+    try:
+        return await run.call(
+            CHECK,
+            CheckInput(caller=notices.caller_of(run, ticket.request), ticket=ticket, answer=given),
+            summaries.check(ticket.request, consulting=given is None),
+            abort=lambda: run.ending and run.ending.abort,
+        )
+    except ActivityError as error:
+        return Checked(cause=f"the answer could not be checked: {cause_of(error)}")
+    except Halted:
+        return Checked(cause="the run is stopping")
+
+
+async def _expire(run: Execution) -> None:
+    desk = run.desk
+
+    def changed() -> bool:
+        return desk.next_expiry() != expiry
+
+    while True:
+        desk.expire(workflow.now())
+        if expiry := desk.next_expiry():
+            left = max((expiry - workflow.now()).total_seconds(), 0.001)
+            await wait(changed, left, "Until the next request expires")
+        else:
+            await wait(changed)

@@ -1,0 +1,39 @@
+"""What the Temporal UI shows of a run while it goes: its search attributes and its details."""
+
+from temporalio import workflow
+
+from batonpass.types import attributes
+from batonpass.workflows.execution import Execution, wait
+from batonpass.workflows.status import state_of
+from batonpass.workflows.summaries import text
+
+
+async def keep_current(run: Execution) -> None:
+    def glance() -> tuple[object, ...]:
+        state = run.state
+        return state_of(run), state.agent, state.turn, state.begun, run.desk.changes
+
+    while not run.closed:
+        seen = glance()
+        show(run, state_of(run))
+        await wait(lambda seen=seen: glance() != seen)  # type: ignore[misc]
+
+
+def show(run: Execution, condition: str) -> None:
+    state, pending = run.state, run.desk.pending()
+    values = attributes.identify(
+        state.origin, state.agent, state.place.task_id if state.place else None
+    )
+    values[attributes.STATE] = condition
+    values[attributes.WAITING] = attributes.waiting(
+        (request.kind for request in pending), (request.agent for request in pending)
+    )
+    known = workflow.info().typed_search_attributes
+    changes = [
+        key.value_set(value) if value else key.value_unset()
+        for key, value in values.items()
+        if (known.get(key) or None) != (value or None)
+    ]
+    if changes:
+        workflow.upsert_search_attributes(changes)
+    workflow.set_current_details(f"{text(state.agent)} is {condition}.")

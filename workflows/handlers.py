@@ -1,0 +1,78 @@
+"""Signals and updates. They share this code, and nothing that they carry can harm the run."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from batonpass.types.base import Wire, explain, shorten
+from batonpass.types.control import Addressed, Receipt, Send, Spawn
+from batonpass.types.errors import Refused
+from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
+from batonpass.types.payloads import unpack
+from batonpass.types.requests import Answer, Ignored
+from batonpass.workflows import control, desk
+from batonpass.workflows.execution import Ending, Execution
+from batonpass.workflows.rules import inbox
+
+IGNORED_KEPT = 50
+
+
+async def _family(run: Execution, news: FamilySignal) -> Receipt:
+    if news.lineage != run.state.origin.lineage:
+        raise Refused("it is from an earlier run with this id")
+    if news.ticket:
+        run.desk.open(news.ticket, workflow.now())
+    if news.withdrawal:
+        run.desk.withdraw(news.withdrawal, workflow.now())
+    if news.decision:
+        desk.hear(run, news.decision)
+    if news.report:
+        run.ledger.hear(news.sender, news.report)
+    if news.handback and news.sender in run.tasks.running:
+        run.handbacks[news.sender] = news.handback
+    if news.grant:
+        run.ledger.receive(news.grant)
+    if news.pause:
+        run.stop(Ending("paused"))
+    if news.close and not run.closed:
+        inbox.close(run.state)
+    return Receipt()
+
+
+HANDLERS: dict[str, tuple[type[Wire], Callable[[Execution, Any], Awaitable[Receipt]]]] = {
+    "answer": (Answer, desk.answer),
+    "send": (Send, control.send),
+    "interrupt": (Addressed, control.interrupt),
+    "close": (Addressed, control.close),
+    "spawn": (Spawn, control.spawn),
+    FAMILY_SIGNAL: (FamilySignal, _family),
+}
+
+
+async def receive(run: Execution, name: str, payloads: Sequence[RawValue]) -> Receipt:
+    run.progressed |= name != FAMILY_SIGNAL
+    try:
+        if name not in HANDLERS:
+            raise Refused("the signals are answer, send, interrupt, close and spawn")
+        kind, handler = HANDLERS[name]
+        return await handler(run, _read(kind, payloads))
+    except Refused as refusal:
+        cause = str(refusal)
+    except Exception as error:
+        cause = (
+            f"malformed: {explain(error)}" if isinstance(error, ValidationError) else explain(error)
+        )
+    entry = Ignored(at=workflow.now(), name=shorten(name, 100), cause=shorten(cause, 1000))
+    run.state.ignored = [*run.state.ignored, entry][-IGNORED_KEPT:]
+    return Receipt(outcome="refused", cause=cause)
+
+
+def _read(kind: type[Wire], payloads: Sequence[RawValue]) -> Wire:
+    if not payloads and kind is Addressed:
+        return Addressed()
+    if len(payloads) != 1:
+        raise Refused(f"malformed: expected one JSON object, got {len(payloads)} payloads")
+    return unpack(payloads[0], kind)

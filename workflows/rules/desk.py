@@ -1,0 +1,130 @@
+"""The root's books: which requests are open in the tree, and how the others ended."""
+
+from datetime import datetime
+from typing import Any
+
+from batonpass.types.errors import Refused
+from batonpass.types.requests import (
+    Answer,
+    Decision,
+    Notice,
+    Register,
+    Request,
+    Ticket,
+    Withdrawal,
+)
+
+
+class Desk:
+    def __init__(self, register: Register) -> None:
+        self.books = register
+        self.outbox: list[Decision] = []
+        """Decisions that their agents have yet to be told."""
+        self.changes = 0
+        self._decided = {d.request.id: d for d in register.decisions if d.how != "dropped"}
+
+    def pending(self) -> list[Request]:
+        return [ticket.request for ticket in self.books.open.values() if not ticket.answerers]
+
+    def open(self, ticket: Ticket, now: datetime) -> None:
+        """Agents ask again after each restart, so this may be a request that is known."""
+        id = ticket.request.id
+        if id in self._decided:
+            self.outbox.append(self._decided[id])
+        elif id not in self.books.open:
+            self.books.open[id] = ticket
+            self.changes += 1
+            if standing := self.books.standing.get(ticket.always_key or ""):
+                self._follow(ticket, standing, now)
+            elif not ticket.answerers:
+                self.show(ticket)
+
+    def show(self, ticket: Ticket) -> None:
+        """Put a request before people."""
+        ticket.answerers = []
+        self.changes += 1
+        if ticket.notify:
+            self.books.notices.append(Notice(request=ticket.request))
+
+    def earlier(self, answer: Answer) -> Decision | None:
+        """The decision that this very answer made, if it has been delivered before."""
+        decision = self._decided.get(answer.id)
+        return decision if decision and answer.key and decision.key == answer.key else None
+
+    def admit(self, answer: Answer, now: datetime) -> Ticket:
+        """The ticket that an answer can settle, as far as can be told without users' types."""
+        self.expire(now)
+        if decision := self._decided.get(answer.id):
+            raise Refused(f"request {answer.id} {_how_it_ended(decision)}")
+        ticket = self.books.open.get(answer.id)
+        if ticket is None:
+            raise Refused(f"no such request: {answer.id!r}")
+        if misfit := ticket.misfit(answer):
+            raise Refused(misfit)
+        return ticket
+
+    def settle(self, ticket: Ticket, answer: Answer, now: datetime, **fields: Any) -> Decision:
+        fields |= {
+            name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
+        }
+        decision = self._close(ticket, now, answer.ok, answer.arguments, **fields)
+        if answer.always and ticket.always_key:
+            self.books.standing[ticket.always_key] = decision
+            for other in list(self.books.open.values()):
+                if other.always_key == ticket.always_key:
+                    self._follow(other, decision, now)
+        return decision
+
+    def withdraw(self, order: Withdrawal, now: datetime) -> None:
+        for ticket in list(self.books.open.values()):
+            position = ticket.request.position
+            if (position[: len(order.position)] if order.below else position) == order.position:
+                self._close(ticket, now, False, how=order.how, reason=order.reason, by=order.by)
+
+    def next_expiry(self) -> datetime | None:
+        times = (ticket.request.expires_at for ticket in self.books.open.values())
+        return min(filter(None, times), default=None)
+
+    def expire(self, now: datetime) -> None:
+        for ticket in list(self.books.open.values()):
+            if ticket.request.expires_at and ticket.request.expires_at <= now:
+                self._close(ticket, now, False, how="expired", reason="nobody answered in time")
+
+    def _follow(self, ticket: Ticket, standing: Decision, now: datetime) -> None:
+        self._close(ticket, now, standing.ok, how="always", by=standing.by, reason=standing.reason)
+
+    def _close(
+        self,
+        ticket: Ticket,
+        now: datetime,
+        ok: bool,
+        edited: dict[str, Any] | None = None,
+        **fields: Any,
+    ) -> Decision:
+        request = ticket.request
+        arguments = request.arguments if edited is None else edited
+        decision = Decision(request=request, ok=ok, at=now, arguments=arguments, **fields)
+        del self.books.open[request.id]
+        self.books.decisions.append(decision)
+        self.changes += 1
+        for notice in self.books.notices:
+            if notice.request.id == request.id and notice.decision is None:
+                notice.decision = decision
+        if decision.how != "dropped":
+            self._decided[request.id] = decision
+            self.outbox.append(decision)
+        return decision
+
+
+def needs_types(ticket: Ticket, answer: Answer) -> bool:
+    """Whether only a worker can say if the answer fits."""
+    return answer.ok and (answer.arguments is not None or ticket.answer_type is not None)
+
+
+def _how_it_ended(decision: Decision) -> str:
+    if decision.how == "expired":
+        return "has expired"
+    if decision.how == "withdrawn":
+        return "was withdrawn"
+    verdict = "yes" if decision.ok else "no"
+    return f"was already answered by {decision.by or 'someone'} ({verdict})"

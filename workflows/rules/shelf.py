@@ -1,0 +1,74 @@
+"""A run's artifacts. Nothing is overwritten: each write is a new version."""
+
+from collections.abc import Iterable
+
+from batonpass.types.artifacts import Artifact
+from batonpass.types.checkpoint import Checkpoint
+
+PREVIEW_CHARS = 8_000
+PREVIEWS = 20
+
+
+class Shelf:
+    def __init__(self, state: Checkpoint) -> None:
+        self.state = state
+        self.latest = {artifact.name: artifact for artifact in state.artifacts}
+
+    def _append(self, artifact: Artifact, at_least: int) -> Artifact:
+        last = self.latest.get(artifact.name)
+        version = max(at_least, last.version + 1 if last else 1)
+        self.latest[artifact.name] = artifact = artifact.model_copy(update={"version": version})
+        self.state.artifacts.append(artifact)
+        return artifact
+
+    def receive(self, artifact: Artifact) -> Artifact:
+        """Take one that came with the input, and so need not go back."""
+        last = self.latest.get(artifact.name)
+        if last and (last.type, last.content) == (artifact.type, artifact.content):
+            return last
+        return self._append(artifact, artifact.version)
+
+    def add(self, artifact: Artifact) -> Artifact:
+        """Take one that was made here or by a child."""
+        self.state.unreturned.append(len(self.state.artifacts))
+        if artifact.made_by is None:
+            task_id = self.state.place.task_id if self.state.place else None
+            artifact = artifact.model_copy(update={"made_by": self.state.agent, "task_id": task_id})
+        return self._append(artifact, 1)
+
+    def missing(self, names: Iterable[str]) -> str | None:
+        """The error for a model that names an artifact which does not exist."""
+        if unknown := [name for name in names if name not in self.latest]:
+            known = ", ".join(list(self.latest)[-50:]) or "none"
+            return f"There is no artifact named {', '.join(unknown)}. The artifacts are: {known}."
+        return None
+
+    def hand_over(self, names: list[str] | None) -> list[Artifact]:
+        """What goes back to the parent: all that was made, or only what is named."""
+        made = [self.state.artifacts[index] for index in self.state.unreturned]
+        kept = [a for a in made if names is None or a.name in names]
+        self.state.unreturned = [
+            index for index, a in zip(self.state.unreturned, made, strict=True) if a not in kept
+        ]
+        return kept
+
+    def cap(self, text: str, limit: int, name: str) -> str:
+        """As much as a model is shown. The whole is kept as an artifact."""
+        if len(text) <= limit:
+            return text
+        self.add(Artifact(name=name, content=text))
+        return (
+            f"{text[:limit]}\n\n[Cut after {limit:,} of {len(text):,} characters. "
+            f"The whole is the artifact {name}.]"
+        )
+
+
+def present(text: str, artifacts: list[Artifact]) -> str:
+    """A task's input, followed by the artifacts that came with it."""
+    parts = [text]
+    for index, artifact in enumerate(artifacts):
+        content = artifact.text if index < PREVIEWS else ""
+        if len(content) > PREVIEW_CHARS:
+            content = f"{content[:PREVIEW_CHARS]}\n[Cut: it has {len(content):,} characters.]"
+        parts.append(f"Artifact {artifact.label}:\n{content}".removesuffix(":\n"))
+    return "\n\n".join(filter(None, parts))

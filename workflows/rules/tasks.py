@@ -1,0 +1,117 @@
+"""An agent's tasks: which there are, which starts next, and what each brought back."""
+
+import re
+from collections.abc import Iterator
+
+from batonpass.types.artifacts import as_text
+from batonpass.types.base import digest, shorten
+from batonpass.types.checkpoint import Checkpoint, Handback, Task
+from batonpass.types.result import TaskStatus
+from batonpass.types.steps import Assignment, RunTasks
+from batonpass.types.usage import Usage
+from batonpass.workflows.rules.shelf import Shelf
+
+OPEN: tuple[TaskStatus, ...] = ("queued", "running", "idle")
+MAX_ID_BYTES = 255
+
+
+class Tasks:
+    def __init__(self, state: Checkpoint, run_id: str, shelf: Shelf | None = None) -> None:
+        self.state, self.run_id = state, run_id
+        self.shelf = shelf or Shelf(state)
+        self.queue = {t.number: t for t in state.tasks if t.status == "queued"}
+        self.running: dict[int, Task] = {}
+
+    def __getitem__(self, number: int) -> Task:
+        return self.state.tasks[number - 1]
+
+    def of(self, step: RunTasks) -> list[Task]:
+        return [self[number] for number in step.numbers]
+
+    def find(self, task_id: str | None, agent: str, mode: str) -> Task | None:
+        tasks = reversed(self.state.tasks) if task_id else ()
+        return next(
+            (t for t in tasks if (t.id, t.executor, t.mode) == (task_id, agent, mode)), None
+        )
+
+    def mark(self, task: Task, status: TaskStatus, reason: str | None = None) -> None:
+        task.status, task.reason = status, reason
+        for name, index in (("queued", self.queue), ("running", self.running)):
+            if status == name:
+                index[task.number] = task
+            else:
+                index.pop(task.number, None)
+        if status not in OPEN and status != "done":
+            for dependant in [t for t in self.queue.values() if task.number in t.after]:
+                self.mark(dependant, "skipped", f"{task.id} did not finish")
+
+    def add(self, assignment: Assignment) -> Task:
+        number = len(self.state.tasks) + 1
+        task = Task(
+            id=assignment.task_id or f"task-{'.'.join(map(str, [*self.state.position, number]))}",
+            number=number,
+            run_id=child_id(self.run_id, number, assignment.agent),
+            mode=assignment.mode,
+            delegator=self.state.agent,
+            executor=assignment.agent,
+            assignment=assignment,
+        )
+        self.state.tasks.append(task)
+        self.mark(task, "queued")
+        return task
+
+    def follow_up(self, task: Task, assignment: Assignment) -> None:
+        """Give an executor more input for a task that it has worked on."""
+        earlier = task.assignment
+        if task.status != "done" and not (assignment.then or assignment.return_to):
+            route = {"then": earlier.then, "return_to": earlier.return_to}
+            assignment = assignment.model_copy(update=route)
+        task.assignment, task.counted, task.delivered = assignment, False, False
+        self.mark(task, "queued")
+
+    def startable(self) -> Iterator[Task]:
+        """Queued tasks that wait for nothing but a free place, in order."""
+        taken = {t.executor for t in self.running.values()}
+        for task in self.queue.values():
+            if all(self[number].status == "done" for number in task.after):
+                if not (task.assignment.serial and task.executor in taken):
+                    yield task
+                taken.add(task.executor)
+
+    def next(self, concurrency: int) -> Task | None:
+        return next(self.startable(), None) if len(self.running) < concurrency else None
+
+    def briefing(self, task: Task) -> tuple[str, list[str]]:
+        """A task's input and artifacts, with those of the tasks that it depends on."""
+        text, names = task.assignment.input, list(task.assignment.artifacts)
+        for earlier in (self[number] for number in task.after):
+            text += f"\n\nResult of {earlier.id} ({earlier.executor}):\n{as_text(earlier.output)}"
+            names += earlier.artifacts
+        return text, list(dict.fromkeys(names))
+
+    def take_back(self, task: Task, handback: Handback) -> None:
+        books = self.state.accounts
+        books.loans.pop(task.number, None)
+        books.usage += handback.usage - task.usage
+        names = [self.shelf.add(artifact).name for artifact in handback.artifacts]
+        task.artifacts = list(dict.fromkeys([*task.artifacts, *names]))
+        task.usage, task.output, task.limit = handback.usage, handback.output, handback.limit
+        task.tasks, task.checkpoint = handback.tasks, handback.checkpoint
+        task.delivered, task.lost = True, False
+        task.assignment.return_to = handback.return_to or task.assignment.return_to
+        self.mark(
+            task, "queued" if handback.status == "paused" else handback.status, handback.reason
+        )
+
+    def count(self, task: Task) -> None:
+        if not task.counted:
+            task.counted = True
+            self.state.accounts.usage += Usage(children=1)
+
+
+def child_id(parent_id: str, number: int, agent: str) -> str:
+    """Reads as a path. Where that is too long for PostgreSQL, a digest stands for its middle."""
+    own = f"/{number}-{shorten(re.sub(r'[^A-Za-z0-9_-]', '_', agent), 64)}"
+    if len((parent_id + own).encode()) > MAX_ID_BYTES:
+        parent_id = f"{shorten(parent_id, 120)}{digest(parent_id, length=16)}"
+    return parent_id + own

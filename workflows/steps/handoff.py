@@ -1,0 +1,12 @@
+"""Another agent takes over the conversation."""
+
+from batonpass.types.steps import HandOff
+from batonpass.workflows.execution import Execution
+from batonpass.workflows.steps.outcome import conclude
+
+
+async def hand_off(run: Execution, step: HandOff) -> None:
+    conclude(run, step, f"{step.agent} now has the conversation.")
+    run.state.agent = step.agent
+    run.read_clock()
+    run.ledger.enter(step.agent)

@@ -1,0 +1,48 @@
+"""The one-line summaries in the Temporal UI, which reads them as Markdown."""
+
+import re
+
+from batonpass.types.base import shorten
+from batonpass.types.checkpoint import Checkpoint, Task
+from batonpass.types.requests import Notice, Request
+from batonpass.types.steps import BaseStep
+
+
+def text(value: str, limit: int = 60) -> str:
+    """Someone else's words, as plain text on one line."""
+    return re.sub(r"([\\`*_\[\]<>&~|#!])", r"\\\1", shorten(" ".join(value.split()), limit))
+
+
+def turn(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: turn {state.turn + 1}"
+
+
+def tool(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: {text(step.name)}"
+
+
+def child(state: Checkpoint, task: Task) -> str:
+    name = f"number {task.number}" if state.origin.private else text(task.id)
+    return f"{text(task.delegator)} → {text(task.executor)}: task {name}"
+
+
+def describe(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: look up today's definition"
+
+
+def replan(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: apply the edit to {text(step.name)}"
+
+
+def check(request: Request, consulting: bool) -> str:
+    action = "Ask the answerers about" if consulting else "Check the answer to"
+    return f"{action} {request.id} ({text(request.tool)})"
+
+
+def notice(told: Notice) -> str:
+    hook = "on_settled" if told.decision else "on_request"
+    return f"{text(told.request.agent)}: {text(hook)} for {told.request.id}"
+
+
+def close(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: {text('on_close')}"
