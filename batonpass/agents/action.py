@@ -1,0 +1,139 @@
+"""What tools and bindings have in common: a schema, and a way from arguments to a step."""
+
+import inspect
+import logging
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
+
+from batonpass.agents.context import RunContext, seconds
+from batonpass.agents.invoke import invoke
+from batonpass.agents.model import ToolSpec
+from batonpass.types.errors import ConfigError
+from batonpass.types.requests import Ask
+from batonpass.types.steps import Step
+
+logger = logging.getLogger("batonpass")
+
+
+class Parameters(BaseModel):
+    # NaN is below every limit and above every limit, as a predicate sees it.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema_of(parameters: type[BaseModel]) -> dict[str, Any]:
+    schema = parameters.model_json_schema(schema_generator=_WithoutTitles)
+    return {key: value for key, value in schema.items() if key not in ("title", "description")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """When a call needs a yes. Its functions take any of the arguments by name, and `ctx`."""
+
+    needs_approval: bool | Callable[..., Any] = False
+    approval_prompt: str | Callable[..., Any] | None = None
+    approval_expires_in: timedelta | float | None = None
+    allow_always: bool = True
+
+    def check(self, name: str, known: Collection[str]) -> None:
+        wanted = {*_wanted(self.needs_approval), *_wanted(self.approval_prompt)}
+        if unknown := wanted - {*known, "ctx", "**"}:
+            raise ConfigError(
+                f"The approval rule of {name} uses {', '.join(sorted(unknown))}, "
+                f"but it can use only {', '.join([*known, 'ctx'])}."
+            )
+        if (expiry := seconds(self.approval_expires_in)) is not None and not 0 < expiry <= 3e9:
+            raise ConfigError(f"approval_expires_in of {name} must be positive, or None for never.")
+
+    async def is_needed(self, values: Mapping[str, Any], ctx: RunContext) -> bool:
+        if not callable(self.needs_approval):
+            return self.needs_approval
+        try:
+            return bool(await _apply(self.needs_approval, values, ctx))
+        except Exception:
+            logger.exception("A needs_approval predicate raised, so a person is asked")
+            return True
+
+    async def prompt(self, name: str, values: Mapping[str, Any], ctx: RunContext) -> str:
+        try:
+            if isinstance(self.approval_prompt, str):
+                return self.approval_prompt.format(**{"ctx": ctx, **values})
+            if self.approval_prompt:
+                return str(await _apply(self.approval_prompt, values, ctx))
+        except Exception:
+            logger.exception("The approval_prompt of %s raised", name)
+        return f"Let {ctx.agent} call {name}?"
+
+
+def _wanted(rule: object) -> list[str]:
+    if isinstance(rule, str):
+        fields = (field for _, field, _, _ in string.Formatter().parse(rule) if field is not None)
+        return [field.replace("[", ".").partition(".")[0] for field in fields]
+    if not callable(rule):
+        return []
+    parameters = inspect.signature(rule).parameters.values()
+    return ["**" if each.kind is each.VAR_KEYWORD else each.name for each in parameters]
+
+
+async def _apply(rule: Callable[..., Any], values: Mapping[str, Any], ctx: RunContext) -> Any:
+    wanted = _wanted(rule)
+    given = {name: value for name, value in values.items() if name in wanted or "**" in wanted}
+    return await invoke(rule, **(given | {"ctx": ctx} if "ctx" in wanted else given))
+
+
+class Action(ABC):
+    """Something that a model can call."""
+
+    spec: ToolSpec
+    parameters: type[BaseModel]
+    approval = Approval()
+    identity = ""
+    """With the name and the first agent that lists it, tells this action from all others."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments as Python values. Raises `ValueError` if they do not fit."""
+        parsed = self.parameters.model_validate_json(to_json(arguments))
+        fields = self.parameters.model_fields
+        return {fields[name].alias or name: value for name, value in parsed}
+
+    def normalize(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as a person should see them: coerced, and with the defaults filled in."""
+        parsed = self.parameters.model_validate_json(to_json(arguments))
+        shown = parsed.model_dump(mode="json", by_alias=True)
+        # What is shown is also what runs, so it must mean the same when it is parsed again.
+        with suppress(ValueError):
+            if self.parameters.model_validate_json(to_json(shown)) == parsed:
+                return shown
+        return arguments
+
+    async def gate(self, values: Mapping[str, Any], ctx: RunContext, key: str) -> Ask | None:
+        approval = self.approval
+        if not await approval.is_needed(values, ctx):
+            return None
+        return Ask(
+            kind="approval",
+            prompt=await approval.prompt(self.name, values, ctx),
+            expires_in=seconds(approval.approval_expires_in),
+            always_key=key if approval.allow_always else None,
+        )
+
+    @abstractmethod
+    def step(self, values: dict[str, Any], ctx: RunContext) -> Step:
+        """What the workflow is to do. Raises `ValueError` with what the model should read."""

@@ -1,0 +1,92 @@
+"""`Agent`: a description, in plain Python, of who does what."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from batonpass.agents.bindings import Binding
+from batonpass.agents.context import RunContext
+from batonpass.agents.delegation import Delegate
+from batonpass.agents.hooks import Hooks
+from batonpass.agents.model import Model, ModelSettings
+from batonpass.agents.tool import BaseTool, ToolSource
+from batonpass.types.budget import Budget
+from batonpass.types.errors import ConfigError
+from batonpass.types.requests import Answer, Request
+from batonpass.types.result import Result
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+    from batonpass.client.function import AgentFunction
+
+Answerer = Callable[[Request, RunContext], Answer | bool | Awaitable[Answer | bool | None] | None]
+
+
+@dataclass(eq=False, repr=False)
+class Agent:
+    name: str
+    _: KW_ONLY
+    description: str = ""
+    """What a delegating model reads."""
+    instructions: str | Path | Callable[[RunContext], str | Awaitable[str]] = ""
+    tools: list[BaseTool | ToolSource] = field(default_factory=list)
+    subagents: "list[Agent | Binding]" = field(default_factory=list)
+    """A bare agent is bound as both `handoff` and `delegate`. For a cycle, append to this later."""
+    team: "list[Agent | Binding]" = field(default_factory=list)
+    planner: bool = False
+    model: str | Model | None = None
+    """By default the run's model, else the worker's."""
+    fallback_models: Sequence[str | Model] = ()
+    model_settings: ModelSettings = field(default_factory=ModelSettings)
+    output_type: Any = None
+    budget: Budget = field(default_factory=Budget)
+    hooks: Hooks | None = None
+    answerer: Answerer | None = None
+    """Answers requests from this agent and those under it, or passes them up by returning None."""
+    serial: bool = False
+    """One parent's calls to this agent run one at a time, in order."""
+    startable: bool = True
+    """If false, only another agent can reach it."""
+    compact_at: int | None = None
+    """The size of context, in tokens, at which older turns are summarised."""
+    max_result_chars: int = 50_000
+    """How much of one result the model is shown."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.strip() and len(self.name) <= 200):
+            raise ConfigError(f"An agent's name has 1 to 200 characters, unlike {self.name!r}.")
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r})"
+
+    @property
+    def handoff(self) -> Binding:
+        """This agent takes over the conversation."""
+        return Binding(self, "handoff")
+
+    @property
+    def delegate(self) -> Binding:
+        """This agent gets one input in a child workflow, and gives one answer."""
+        return Binding(self, "delegate")
+
+    @property
+    def bidirectional(self) -> Binding:
+        """This agent gets a task with artifacts in a child workflow, and may ask back."""
+        return Binding(self, "bidirectional")
+
+    async def run(self, input: str, **options: Any) -> Result[Any]:
+        """Run to the end, for a script. `options` are those of `Client.start`.
+
+        This brings its own worker, and the embedded server where none is set or running.
+        """
+        from batonpass.worker.script import run_script
+
+        return await run_script(self, input, **options)
+
+    def as_function(self, client: "Client") -> "AgentFunction":
+        """This agent as an async function with a JSON Schema, for another framework's tools."""
+        from batonpass.client.function import agent_function
+
+        spec = Delegate(self.delegate).spec
+        return agent_function(self, client, spec.name, spec.description, spec.parameters)

@@ -1,0 +1,58 @@
+"""The ways in which one agent can use another."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from batonpass.agents.action import Approval
+from batonpass.agents.tool import ApprovalOptions
+from batonpass.types.steps import Assignment
+
+if TYPE_CHECKING:
+    from batonpass.agents.agent import Agent
+
+
+@dataclass(frozen=True)
+class Binding:
+    """`agent.handoff`, `agent.delegate` or `agent.bidirectional`. Call it to set its options."""
+
+    agent: "Agent"
+    kind: Literal["handoff", "delegate", "bidirectional"]
+    tool_name: str | None = None
+    tool_description: str | None = None
+    fail_parent: bool = False
+    conversation: bool = False
+    approval: Approval = field(default_factory=Approval)
+
+    def __call__(
+        self,
+        *,
+        tool_name: str | None = None,
+        tool_description: str | None = None,
+        fail_parent: bool = False,
+        conversation: bool = False,
+        **approval: Unpack[ApprovalOptions],
+    ) -> Self:
+        """
+        Args:
+            fail_parent: The child's failure fails the parent, instead of being an error result.
+            conversation: The child continues a conversation of its own from call to call.
+        """
+        return replace(
+            self,
+            tool_name=tool_name,
+            tool_description=tool_description,
+            fail_parent=fail_parent,
+            conversation=conversation,
+            approval=Approval(**approval),
+        )
+
+    def assign(self, input: str, **fields: Any) -> Assignment:
+        return Assignment(
+            agent=self.agent.name,
+            input=input,
+            mode="bidirectional" if self.kind == "bidirectional" else "delegate",
+            serial=self.agent.serial,
+            fail_parent=self.fail_parent,
+            conversation=self.conversation,
+            **fields,
+        )

@@ -1,0 +1,58 @@
+"""Ordinary tools that come with batonpass. An agent has them only if it lists them."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic_core import from_json
+
+from batonpass.agents.context import ToolContext
+from batonpass.agents.tool import ToolError, tool
+from batonpass.types.artifacts import find
+
+PAGE_CHARS = 20_000
+
+
+@tool(idempotent=True)
+def ask_person(question: str, ctx: ToolContext, choices: list[str] | None = None) -> str:
+    """Ask a person a question, and wait for the answer.
+
+    Args:
+        question: All that the person needs to know. They cannot see this conversation.
+        choices: The only answers that they may give.
+    """
+    return ctx.ask(question, choices=choices or (), kind="question")
+
+
+@tool(idempotent=True)
+def read_artifact(
+    name: str, ctx: ToolContext, version: int | None = None, start: Annotated[int, Field(ge=0)] = 0
+) -> str:
+    """Read an artifact.
+
+    Args:
+        version: By default, the latest.
+        start: The character to start at, for a long one.
+    """
+    artifact = find(ctx.artifacts.versions, name, version)
+    if artifact is None:
+        known = "; ".join(each.label for each in ctx.artifacts.values()) or "none"
+        raise ToolError(f"There is no such artifact. The artifacts are: {known}.")
+    text, end = artifact.text, start + PAGE_CHARS
+    more = f"\n[It has {len(text):,} characters. Go on with start={end}.]" if text[end:] else ""
+    return text[start:end] + more
+
+
+@tool(idempotent=True)
+def write_artifact(
+    name: Annotated[str, Field(min_length=1, max_length=200)],
+    content: str,
+    ctx: ToolContext,
+    type: Literal["text", "code", "json"] = "text",
+) -> str:
+    """Save a piece of work under a name, by which it can be passed to other agents."""
+    try:
+        value = from_json(content, allow_inf_nan=False) if type == "json" else content
+    except ValueError as error:
+        raise ToolError(f"The content is not JSON: {error}") from None
+    ctx.artifacts.write(name, value, type)
+    return f"Saved {name}."

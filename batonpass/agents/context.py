@@ -1,0 +1,138 @@
+"""What users' code is told about the run that it serves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json, to_jsonable_python
+
+from batonpass.agents.answer_types import reference
+from batonpass.types.artifacts import Artifact, ArtifactType
+from batonpass.types.base import explain
+from batonpass.types.requests import Ask, Decision, RequestKind
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunContext:
+    """For instructions, predicates, hooks and answerers. Models see none of it."""
+
+    agent: str = ""
+    run_id: str = ""
+    """This agent's workflow id."""
+    root_id: str = ""
+    task_id: str | None = None
+    path: Sequence[str] = ()
+    """The agents from the root down to this one."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    user: str | None = None
+    conversation_id: str | None = None
+    resources: Any = None
+    """What the worker's `resources` yielded."""
+    _store: Any = field(default=None, repr=False)
+
+
+class Artifacts(Mapping[str, Artifact]):
+    """The latest version of each of the run's artifacts."""
+
+    def __init__(self, versions: Sequence[Artifact] = ()) -> None:
+        self.versions = list(versions)
+        self.written: list[Artifact] = []
+        self._latest = {artifact.name: artifact for artifact in versions}
+
+    def write(self, name: str, value: Any, type: ArtifactType | None = None) -> None:
+        """Add a version. The run gets it when the tool returns."""
+        self._latest[name] = Artifact.of(name, value, type)
+        self.written.append(self._latest[name])
+
+    def __getitem__(self, name: str) -> Artifact:
+        return self._latest[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._latest)
+
+    def __len__(self) -> int:
+        return len(self._latest)
+
+
+class Suspended(BaseException):
+    """Unwinds a tool that must wait. Not an `Exception`, so that the tool does not catch it."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.ask = ask
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext(RunContext):
+    """A tool gets this through a parameter of this type."""
+
+    idempotency_key: str = ""
+    """The same for every attempt at this call, across crashes and retries, and for no other."""
+    artifacts: Artifacts = field(default_factory=Artifacts)
+    decisions: Sequence[Decision] = ()
+    """All that people have decided about this call."""
+    _read: list[Decision] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def approval(self) -> Decision | None:
+        """Who approved this call, when and why."""
+        return next((d for d in self.decisions if d.request.kind == "approval"), None)
+
+    def ask(
+        self,
+        prompt: str,
+        type: type[T] = str,  # type: ignore[assignment]
+        *,
+        choices: Sequence[str] = (),
+        data: Any = None,
+        expires_in: timedelta | float | None = None,
+        kind: RequestKind = "input",
+    ) -> T:
+        """A person's answer. Until there is one, this suspends the tool.
+
+        The tool then runs again from its start, so ask before doing anything that has an effect.
+        If the request is rejected, the tool is not run again and the model is told.
+        """
+        adapter, name = TypeAdapter(type), reference(type)
+        while decision := self._next_answer():
+            try:
+                return adapter.validate_json(to_json(decision.data))
+            except ValidationError as error:
+                # The type has changed since the answer was checked.
+                prompt += f" (The last answer did not fit: {explain(error)})"
+        raise Suspended(
+            Ask(
+                kind=kind,
+                prompt=prompt,
+                choices=list(choices),
+                data=to_jsonable_python(data),
+                answer_schema=adapter.json_schema(),
+                answer_type=name,
+                expires_in=seconds(expires_in),
+            )
+        )
+
+    def authorize(
+        self, prompt: str, url: str, *, expires_in: timedelta | float | None = None
+    ) -> Decision:
+        """Suspend the tool, as `ask` does, until a person says that they have been to the URL."""
+        if decision := self._next_answer():
+            return decision
+        raise Suspended(
+            Ask(kind="authorization", prompt=prompt, url=url, expires_in=seconds(expires_in))
+        )
+
+    def _next_answer(self) -> Decision | None:
+        own = ("question", "input", "authorization")
+        answers = [decision for decision in self.decisions if decision.request.kind in own]
+        if len(self._read) == len(answers):
+            return None
+        self._read.append(answers[len(self._read)])
+        return self._read[-1]
+
+
+def seconds(duration: timedelta | float | None) -> float | None:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration

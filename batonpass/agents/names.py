@@ -1,0 +1,32 @@
+"""Agents' names, as they appear in the names of tools."""
+
+import re
+
+from batonpass.types.base import digest
+from batonpass.types.errors import ConfigError
+
+MAX_LENGTH = 64
+_FORBIDDEN = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+def sanitize_name(name: str, prefix: str = "") -> str:
+    """The form that providers accept: each other character becomes `_`, within 64 characters.
+
+    A name that is too long, or of which nothing legible is left, ends in a digest, so that such
+    names stay apart.
+    """
+    form = _FORBIDDEN.sub("_", name)
+    if len(prefix + form) <= MAX_LENGTH and (name == form or re.search("[a-zA-Z]", form)):
+        return prefix + form
+    return (prefix + form)[: MAX_LENGTH - 9] + "_" + digest(name, length=8)
+
+
+def check_name(name: str) -> None:
+    """Raise `ConfigError` unless providers accept the name as it is."""
+    if bad := dict.fromkeys(_FORBIDDEN.findall(name)):
+        fault = f"has characters that a tool's name cannot ({', '.join(map(repr, bad))})"
+    elif not 0 < len(name) <= MAX_LENGTH:
+        fault = f"is not between 1 and {MAX_LENGTH} characters long"
+    else:
+        return
+    raise ConfigError(f"The name {name!r} {fault}; as a tool it is {sanitize_name(name)!r}.")

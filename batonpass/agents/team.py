@@ -1,0 +1,92 @@
+"""The tools that a team gives its leader: `task` for one member, `plan` for a graph."""
+
+from collections import Counter
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from batonpass.agents.action import Action, Parameters, schema_of
+from batonpass.agents.bindings import Binding
+from batonpass.agents.context import RunContext
+from batonpass.agents.delegation import Brief, guard_all
+from batonpass.agents.model import ToolSpec
+from batonpass.agents.names import sanitize_name
+from batonpass.types.requests import Ask
+from batonpass.types.steps import RunTasks
+
+MAX_PLAN = 1000
+
+
+class TeamTool(Action):
+    tool_name: ClassVar[str]
+    purpose: ClassVar[str]
+
+    def __init__(self, members: Mapping[str, Binding]) -> None:
+        self.members = members
+        roster = (f"- {name}: {b.agent.description}".rstrip(": ") for name, b in members.items())
+        description = "\n".join([f"{self.purpose} The team:", *roster])
+        self.spec = ToolSpec(self.tool_name, description, schema_of(self.parameters))
+
+    def member(self, name: str) -> Binding:
+        forms = {sanitize_name(each): binding for each, binding in self.members.items()}
+        if binding := self.members.get(name) or forms.get(name):
+            return binding
+        raise ValueError(f"{name!r} is not in the team, which is: {', '.join(self.members)}")
+
+    async def gate(self, values: Mapping[str, Any], ctx: RunContext, key: str) -> Ask | None:
+        step = self.step(dict(values), ctx)
+        assert isinstance(step, RunTasks)
+        calls = [(self.members[each.agent], {"input": each.input}) for each in step.assignments]
+        return await guard_all(calls, ctx)
+
+
+class GiveTask(TeamTool):
+    tool_name = "task"
+    purpose = "Give a task to a member of your team, and get its answer."
+
+    class parameters(Parameters):
+        agent: str = Field(description="The member's name.")
+        prompt: Brief
+
+    def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
+        return RunTasks(assignments=[self.member(values["agent"]).assign(values["prompt"])])
+
+
+class PlannedTask(Parameters):
+    id: str = Field(min_length=1, max_length=100)
+    agent: str = Field(description="The member's name.")
+    prompt: Brief
+    depends_on: list[str] = Field(default=[], description="Ids of tasks whose results it needs.")
+
+
+class Plan(TeamTool):
+    tool_name = "plan"
+    purpose = (
+        "Run several tasks, each as soon as those that it depends on are done, "
+        "and get all of their outcomes."
+    )
+
+    class parameters(Parameters):
+        tasks: list[PlannedTask] = Field(min_length=1, max_length=MAX_PLAN)
+
+    def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
+        tasks: list[PlannedTask] = values["tasks"]
+        ids = Counter(task.id for task in tasks)
+        if repeated := [id for id, count in ids.items() if count > 1]:
+            raise ValueError(f"more than one task has the id {', '.join(repeated)}")
+        for task in tasks:
+            if unknown := [id for id in task.depends_on if id not in ids]:
+                raise ValueError(f"{task.id} depends on {', '.join(unknown)}, which is not planned")
+        try:
+            TopologicalSorter({task.id: task.depends_on for task in tasks}).prepare()
+        except CycleError as error:
+            raise ValueError(f"the plan has a cycle: {' -> '.join(error.args[1])}") from None
+        assignments = [
+            self.member(task.agent).assign(
+                task.prompt, task_id=task.id, depends_on=list(dict.fromkeys(task.depends_on))
+            )
+            for task in tasks
+        ]
+        return RunTasks(assignments=assignments, is_plan=True)
