@@ -1,0 +1,72 @@
+"""Requests, on the worker: checking answers against users' types, answerers, and hooks."""
+
+import logging
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json, to_jsonable_python
+
+from batonpass.activities.attempts import Attempt
+from batonpass.activities.planning import invalid_arguments
+from batonpass.activities.runtime import Runtime
+from batonpass.agents.answer_types import look_up
+from batonpass.agents.invoke import invoke
+from batonpass.types.activities import Checked, CheckInput, Noted, NoticeInput
+from batonpass.types.base import explain
+from batonpass.types.requests import Answer
+
+logger = logging.getLogger("batonpass")
+
+
+async def check(runtime: Runtime, given: CheckInput, attempt: Attempt) -> Checked:
+    if given.answer:
+        return await _validate(runtime, given, given.answer)
+    request = given.ticket.request
+    for served in [runtime.agent(name) for name in given.ticket.answerers]:
+        name, answerer = served.agent.name, served.agent.answerer
+        try:
+            said = answerer and await invoke(answerer, request, runtime.context(given.caller))
+            if said is None:
+                continue
+            answer = said if isinstance(said, Answer) else Answer(ok=said)
+            answer = answer.model_copy(update={"id": request.id, "by": answer.by or name})
+            if misfit := given.ticket.misfit(answer):
+                raise ValueError(misfit)
+            checked = await _validate(runtime, given, answer)
+            if checked.answer:
+                return checked
+            raise ValueError(checked.cause)
+        except Exception:
+            logger.exception("The answerer of %s failed, so request %s passes up", name, request.id)
+    return Checked()
+
+
+async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Checked:
+    request = given.ticket.request
+    if answer.arguments is not None:
+        action = await runtime.agent(request.agent).action(request.tool, given.caller)
+        try:
+            arguments = action.normalize(request.arguments | answer.arguments)
+            action.step(action.parse(arguments), runtime.context(given.caller))
+        except Exception as error:
+            return Checked(cause=invalid_arguments(request.tool, error))
+        answer = answer.model_copy(update={"arguments": arguments})
+    # A type that this worker has not met is checked by the tool, which then asks again.
+    if answer.ok and (kind := look_up(given.ticket.answer_type or "")):
+        try:
+            TypeAdapter(kind).validate_json(to_json(answer.data))
+        except Exception as error:
+            return Checked(cause=f"data does not fit {kind.__name__}: {explain(error)}")
+    return Checked(answer=answer)
+
+
+async def notify(runtime: Runtime, given: NoticeInput, attempt: Attempt) -> Noted:
+    served, ctx, notice = (
+        runtime.agent(given.caller.agent),
+        runtime.context(given.caller),
+        given.notice,
+    )
+    if notice.decision:
+        await served.fire("on_settled", ctx, notice.decision, notice.note)
+        return Noted()
+    note = await served.fire("on_request", ctx, notice.request)
+    return Noted(note=to_jsonable_python(note, fallback=str))

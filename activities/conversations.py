@@ -1,0 +1,50 @@
+"""Claiming a conversation, and adding a run's messages to it."""
+
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.activities.attempts import Attempt
+from batonpass.activities.runtime import Runtime
+from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Nothing, SaveInput
+
+
+async def claim(runtime: Runtime, given: ClaimInput, attempt: Attempt) -> Claimed:
+    conversations, me = runtime.store.conversations, given.holder.model_dump_json()
+    held = await conversations.claim(given.conversation, me)
+    while held.holder != me:
+        holder = Holder.model_validate_json(held.holder)
+        if await _is_running(holder):
+            if holder.run_id != given.waiting_for:
+                return Claimed(waiting_for=holder.run_id)
+            raise ApplicationError(
+                f"{holder.run_id} has the conversation",
+                type="ConversationBusy",
+                category=ApplicationErrorCategory.BENIGN,
+            )
+        held = await conversations.claim(given.conversation, me, replacing=held.holder)
+    return Claimed(agent=held.agent if held.agent in runtime.agents else None, length=held.length)
+
+
+async def _is_running(holder: Holder) -> bool:
+    try:
+        found = await activity.client().get_workflow_handle(holder.run_id).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return False
+        raise
+    same = found.raw_info.first_run_id == holder.execution
+    return same and found.status == WorkflowExecutionStatus.RUNNING
+
+
+async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Nothing:
+    conversations = runtime.store.conversations
+    log = await runtime.transcripts.log(LogTail(start=given.end))
+    entries = [entry.encode() for entry in log[given.start :]]
+    await conversations.append(
+        given.conversation, given.writer, given.start - given.base, entries, given.agent
+    )
+    if given.release:
+        await conversations.release(given.conversation, given.release.model_dump_json())
+    return Nothing()

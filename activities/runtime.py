@@ -1,0 +1,144 @@
+"""What every activity on a worker can reach."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from batonpass.activities.providers import resolve
+from batonpass.activities.transcripts import Transcripts
+from batonpass.agents.action import Action
+from batonpass.agents.agent import Agent
+from batonpass.agents.context import RunContext
+from batonpass.agents.delegation import ReturnToDelegator
+from batonpass.agents.hooks import Hooks
+from batonpass.agents.invoke import invoke
+from batonpass.agents.model import Model
+from batonpass.agents.output import OutputType
+from batonpass.agents.tool import ToolSource
+from batonpass.store import Store
+from batonpass.types.activities import Caller
+from batonpass.types.checkpoint import Profile
+from batonpass.types.errors import BatonpassError, ConfigError
+
+RETURN = ReturnToDelegator()
+
+
+class NotHere(BatonpassError):
+    """This worker does not know an agent or a tool. During a deploy, another may."""
+
+
+@dataclass
+class Served:
+    """An agent, checked and ready."""
+
+    agent: Agent
+    instructions: str | Callable[[RunContext], Any]
+    actions: dict[str, Action]
+    sources: list[ToolSource]
+    owners: dict[int, str]
+    """For each tool and source, by `id`: the first agent that lists it."""
+    hooks: list[Hooks]
+    """Its own, then the worker's."""
+    output: OutputType | None
+
+    async def offer(self, caller: Caller) -> dict[str, Action]:
+        """All that the agent's model can call, in a stable order, which prompt caches need."""
+        actions = dict(self.actions)
+        for source in self.sources:
+            for tool in await source.tools():
+                if actions.setdefault(tool.name, tool) is not tool:
+                    raise ConfigError(f"{self.agent.name} has two tools named {tool.name}.")
+                self.owners[id(tool)] = self.owners[id(source)]
+        return actions | {RETURN.name: RETURN} if caller.mode == "bidirectional" else actions
+
+    async def action(self, name: str, caller: Caller) -> Action:
+        if action := self.actions.get(name) or (await self.offer(caller)).get(name):
+            return action
+        raise NotHere(f"{self.agent.name} no longer has the tool {name}.")
+
+    def always_key(self, action: Action) -> str:
+        return f"{action.name}:{action.identity}:{self.owners.get(id(action), self.agent.name)}"
+
+    def hook(self, name: str) -> Callable[..., Any] | None:
+        default = getattr(Hooks, name)
+        methods = (getattr(hooks, name) for hooks in self.hooks)
+        return next((m for m in methods if getattr(m, "__func__", m) is not default), None)
+
+    async def fire(self, name: str, *arguments: Any) -> Any:
+        return await invoke(hook, *arguments) if (hook := self.hook(name)) else None
+
+
+@dataclass
+class Runtime:
+    agents: dict[str, Served]
+    store: Store
+    transcripts: Transcripts
+    model_calls: asyncio.Semaphore
+    default_model: str | Model | None
+    model_override: str | Model | None
+    deploy_grace: float
+    max_history_events: int
+    resources: Any = None
+    _models: dict[str, Model] = field(default_factory=dict)
+
+    def agent(self, name: str) -> Served:
+        if served := self.agents.get(name):
+            return served
+        raise NotHere(
+            f"There is no agent named {name!r}. The agents are: {', '.join(self.agents)}."
+        )
+
+    def admit(self, name: str | None) -> None:
+        if name is not None and not self.agent(name).agent.startable:
+            raise ConfigError(f"{name} cannot be started directly; only another agent can use it.")
+
+    def model(self, model: str | Model) -> Model:
+        """A model object that has been seen can be named by a run, too."""
+        if not isinstance(model, str):
+            self._models.setdefault(model.name, model)
+            return model
+        if model not in self._models:
+            self._models[model] = resolve(model)
+        return self._models[model]
+
+    def models(self, agent: Agent, of_run: str | None, override: str | None) -> list[Model]:
+        """The model to call, then its fallbacks."""
+        chosen: Iterable[str | Model]
+        if forced := self.model_override or override:
+            chosen = [forced]
+        elif first := agent.model or of_run or self.default_model:
+            chosen = [first, *agent.fallback_models]
+        else:
+            raise ConfigError(
+                f"{agent.name} has no model. Give it one, start the run with one, "
+                "or set BATONPASS_MODEL on the worker."
+            )
+        return [self.model(each) for each in chosen]
+
+    def profile(self, served: Served) -> Profile:
+        agent = served.agent
+        return Profile(
+            budget=agent.budget,
+            one_by_one=not agent.model_settings.parallel_tool_calls,
+            max_result_chars=agent.max_result_chars,
+            has_answerer=agent.answerer is not None,
+            on_close=served.hook("on_close") is not None,
+            on_request=any(map(served.hook, ["on_request", "on_settled"])),
+            private=self.store.keys is not None,
+            max_history_events=self.max_history_events,
+        )
+
+    def context(self, caller: Caller) -> RunContext:
+        return RunContext(
+            agent=caller.agent,
+            run_id=caller.run_id,
+            root_id=caller.root_id or caller.run_id,
+            task_id=caller.task_id,
+            path=(*caller.chain, caller.agent),
+            metadata=caller.metadata,
+            user=caller.user,
+            conversation_id=caller.conversation_id,
+            resources=self.resources,
+            _store=self.store,
+        )

@@ -1,0 +1,153 @@
+"""The tool activity. It checks scope and approval again, against today's code, and runs it."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from temporalio import activity
+
+from batonpass.activities import telemetry
+from batonpass.activities.attempts import Attempt, again, backoff
+from batonpass.activities.model_calls import report_metrics
+from batonpass.activities.planning import invalid_arguments
+from batonpass.activities.runtime import NotHere, Runtime, Served
+from batonpass.agents.context import Artifacts, Suspended, ToolContext
+from batonpass.agents.tool import BaseTool, ToolError
+from batonpass.types.activities import ToolInput, ToolOutcome
+from batonpass.types.artifacts import as_text
+from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
+from batonpass.types.requests import Ask
+
+logger = logging.getLogger("batonpass")
+
+CANCEL_GRACE_SECONDS = 3
+"""A cancelled run's tool may still finish in this time, and then its result is kept."""
+MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
+PREPARE_ATTEMPTS = 6
+
+
+async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> ToolOutcome:
+    if attempt.may_have_started and not given.idempotent:
+        return ToolOutcome(status="unknown", text="its worker stopped during the call")
+    try:
+        served, tool, ctx = await _prepare(runtime, given)
+    except NotHere as error:
+        attempt.decline(error, runtime.deploy_grace)
+        return _not_run(attempt, str(error))
+    except Exception as error:
+        if attempt.tries >= PREPARE_ATTEMPTS:
+            return _not_run(attempt, explain(error))
+        if not attempt.may_have_started:
+            attempt.note(idle_until=attempt.number)
+        raise again(explain(error), backoff(attempt.tries), "ToolUnavailable") from None
+    if attempt.may_have_started and not tool.policy.idempotent:
+        return ToolOutcome(status="unknown", text="its worker stopped during the call")
+    try:
+        values = tool.parse(given.arguments)
+    except Exception as error:
+        return _not_run(attempt, f"The tool has changed. {invalid_arguments(tool.name, error)}")
+    if not ctx.approval and (ask := await tool.gate(values, ctx, served.always_key(tool))):
+        return ToolOutcome(ask=ask)
+
+    started = time.monotonic()
+    with telemetry.tool(given) as record:
+        outcome = await _outcome(served, tool, values, ctx, attempt, given.idempotent)
+        record(outcome)
+    await report_metrics(served, ctx, tool_seconds=time.monotonic() - started)
+    if len(outcome.encode()) > MAX_RESULT_BYTES:
+        limit = f"{MAX_RESULT_BYTES // 2**20} MiB"
+        return ToolOutcome(status="error", text=f"The call ran, but its result is over {limit}.")
+    return outcome
+
+
+def _not_run(attempt: Attempt, cause: str) -> ToolOutcome:
+    if attempt.may_have_started:
+        return ToolOutcome(status="unknown", text=f"it could not be tried again ({cause})")
+    return ToolOutcome(status="error", text=f"This call did not run. {cause}")
+
+
+async def _prepare(runtime: Runtime, given: ToolInput) -> tuple[Served, BaseTool, ToolContext]:
+    served = runtime.agent(given.caller.agent)
+    tool = await served.action(given.tool, given.caller)
+    if not isinstance(tool, BaseTool):
+        raise NotHere(f"{given.tool} is no longer a tool of {served.agent.name}.")
+    wanted = tool.wants_artifacts or served.hook("before_tool") or served.hook("after_tool")
+    ctx = ToolContext(
+        **vars(runtime.context(given.caller)),
+        idempotency_key=given.key,
+        artifacts=Artifacts(await runtime.transcripts.artifacts(given.artifacts if wanted else 0)),
+        decisions=given.decisions,
+    )
+    return served, tool, ctx
+
+
+async def _outcome(
+    served: Served,
+    tool: BaseTool,
+    values: dict[str, Any],
+    ctx: ToolContext,
+    attempt: Attempt,
+    idempotent: bool,
+) -> ToolOutcome:
+    policy = tool.policy
+    repeatable = idempotent and policy.idempotent and attempt.tries < policy.max_attempts
+    work = asyncio.create_task(_run(served, tool, values, ctx))
+    cut_short = await _watch(work, tool.timeout)
+    ended = cut_short or work.result()
+    if isinstance(ended, ToolOutcome):
+        return ended
+    cause = ended if isinstance(ended, str) else explain(ended)
+    details = activity.cancellation_details()
+    if repeatable and not (details and details.cancel_requested):
+        raise again(cause, backoff(attempt.tries), "ToolFailed")
+    if cut_short:
+        return ToolOutcome(status="unknown", text=cause)
+    if policy.on_error == "ask":
+        prompt = f"{tool.name} failed: {cause}. Try it again?"
+        return ToolOutcome(status="error", ask=Ask(kind="error", prompt=prompt, data=cause))
+    return ToolOutcome(status="failed" if policy.on_error == "fail" else "error", text=cause)
+
+
+async def _watch(work: asyncio.Task[Any], timeout: float) -> str | None:
+    """Wait for the tool. If it does not end, say why. A thread cannot be stopped, only left."""
+    try:
+        await asyncio.wait([work], timeout=timeout)
+        cause = f"it did not finish within {timeout:g} seconds"
+    except asyncio.CancelledError:
+        details = activity.cancellation_details()
+        cause = "its worker shut down during the call"
+        if details and details.cancel_requested:
+            cause = "the run was stopped during the call"
+            await asyncio.wait([work], timeout=CANCEL_GRACE_SECONDS)
+    return cause if work.cancel() or work.cancelled() else None
+
+
+async def _run(
+    served: Served, tool: BaseTool, values: dict[str, Any], ctx: ToolContext
+) -> ToolOutcome | Exception:
+    """The tool between its hooks. An exception is returned where the tool's policy decides."""
+    stage = "vetoed"
+    try:
+        result = await served.fire("before_tool", ctx, tool.name, values)
+        stage = "running"
+        if result is None:
+            result = await tool.run(values, ctx)
+        stage = "ran"
+        replaced = await served.fire("after_tool", ctx, tool.name, values, result)
+        text = as_text(result if replaced is None else replaced)
+        return ToolOutcome(text=text, artifacts=ctx.artifacts.written)
+    except Suspended as suspended:
+        return ToolOutcome(ask=suspended.ask)
+    except (Exception, SystemExit) as error:
+        cause = as_text(str(error)) if isinstance(error, ToolError) else explain(error)
+        if stage == "vetoed":
+            return ToolOutcome(status="error", text=f"This call was vetoed. {cause}")
+        if stage == "ran":
+            return ToolOutcome(
+                status="error", text=f"The call ran, but its result is withheld. {cause}"
+            )
+        if isinstance(error, ToolError):
+            return ToolOutcome(status="error", text=cause)
+        logger.warning("The tool %s raised", tool.name, exc_info=True)
+        return error if isinstance(error, Exception) else RuntimeError(cause)
