@@ -1,0 +1,1 @@
+"""Starting, answering, watching and recovering runs. None of it imports an agent."""

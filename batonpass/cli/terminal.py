@@ -1,0 +1,49 @@
+"""What every command shares: running it, its failure as one sentence, and harmless output."""
+
+import asyncio
+import unicodedata
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, ParamSpec
+
+import click
+from pydantic_core import to_json
+from rich.console import Console
+from temporalio.service import RPCError
+
+from batonpass.types.errors import BatonpassError
+
+P = ParamSpec("P")
+
+console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+errors = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    @wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            asyncio.run(command(*args, **kwargs))
+        except BatonpassError as error:
+            raise click.ClickException(harmless(str(error))) from None
+        except RPCError as error:
+            raise click.ClickException(f"Temporal refused: {harmless(error.message)}") from None
+
+    return run
+
+
+def harmless(text: str) -> str:
+    """Someone else's text, with what could steer a terminal or hide itself spelt out."""
+    return "".join(_spell(each) for each in text)
+
+
+def _spell(character: str) -> str:
+    hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return ascii(character)[1:-1] if hidden and character not in "\n\t" else character
+
+
+def print_json(value: Any) -> None:
+    """On one line, in ASCII, which no terminal takes for a command."""
+    click.echo(to_json(value, ensure_ascii=True))

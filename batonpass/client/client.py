@@ -1,0 +1,163 @@
+"""`Client`: how a service starts runs and finds them."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, Self, TypedDict, Unpack
+
+import temporalio.client
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from pydantic import ValidationError
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.client.connection import connect
+from batonpass.client.groups import current_group
+from batonpass.client.orders import Address
+from batonpass.client.run import Run
+from batonpass.store import Store
+from batonpass.types import attributes
+from batonpass.types.artifacts import Artifact
+from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
+from batonpass.types.budget import Budget
+from batonpass.types.errors import Refused
+from batonpass.types.payloads import pack
+from batonpass.types.start import WORKFLOW, RunInput
+from batonpass.workflows.rules.lifecycle import origin_of
+from batonpass.workflows.rules.tasks import MAX_ID_BYTES
+from batonpass.workflows.summaries import text
+
+MAX_INPUT_BYTES = MAX_PAYLOAD_BYTES // 2
+
+
+class Named(Protocol):
+    """An `Agent`, which a service need not import."""
+
+    name: str
+    output_type: Any
+
+
+class StartOptions(TypedDict, total=False):
+    id: str | None
+    metadata: Mapping[str, Any]
+    artifacts: Mapping[str, Any] | Sequence[Artifact]
+    budget: Budget
+    conversation_id: str | None
+    user: str | None
+    label: str | None
+    group: str | None
+    model: str | None
+    model_override: str | None
+    output_type: Any
+
+
+class Client:
+    def __init__(
+        self, temporal: temporalio.client.Client, task_queue: str | None, store: Store
+    ) -> None:
+        self.temporal = temporal
+        self.task_queue = task_queue or os.environ.get("BATONPASS_TASK_QUEUE") or "batonpass"
+        self.store = store
+
+    @classmethod
+    async def connect(
+        cls,
+        address: str | None = None,
+        *,
+        task_queue: str | None = None,
+        store: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Whatever is left out comes from the environment. `options` go to Temporal's client."""
+        opened = Store(store)
+        return cls(await connect(address, opened, **options), task_queue, opened)
+
+    async def start(
+        self, agent: str | Named, input: str, **options: Unpack[StartOptions]
+    ) -> Run[Any]:
+        """Start a run. If one has this id, running or ended, that one is returned instead."""
+        return await self._start(agent, {"input": input, **options})
+
+    async def spawn(
+        self, agent: str | Named, input: str | None = None, **options: Unpack[StartOptions]
+    ) -> Run[Any]:
+        """Start a long-lived agent: after each answer it is idle, until it is sent a message."""
+        return await self._start(agent, {"input": input, "long_lived": True, **options})
+
+    def get(self, id: str, *, output_type: Any = None) -> Run[Any]:
+        """The run, or the child, with this id. Nothing is looked up until it is used."""
+        return Run(self, id, output_type)
+
+    async def has_worker(self, task_queue: str | None = None) -> bool:
+        """Whether a worker has polled lately. The server remembers one for a few minutes."""
+        found = await self.temporal.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(
+                namespace=self.temporal.namespace,
+                task_queue=TaskQueue(name=task_queue or self.task_queue),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+            )
+        )
+        return bool(found.pollers)
+
+    async def _start(self, agent: str | Named, fields: dict[str, Any]) -> Run[Any]:
+        id = fields.pop("id", None) or f"run-{uuid.uuid4().hex[:16]}"
+        output_type = fields.pop("output_type", None) or getattr(agent, "output_type", None)
+        carrier: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(carrier)
+        fields |= {
+            "agent": agent if isinstance(agent, str) else agent.name,
+            "group": fields.get("group") or current_group.get(),
+            "traceparent": carrier.get("traceparent"),
+            "private": self.store.keys is not None,
+        }
+        try:
+            if isinstance(artifacts := fields.get("artifacts"), Mapping):
+                fields["artifacts"] = [Artifact.of(*each) for each in artifacts.items()]
+            given = RunInput(**fields)
+        except ValidationError as error:
+            raise Refused(f"The run cannot start: {explain(error)}") from None
+        with suppress(WorkflowAlreadyStartedError):
+            await self._launch(id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        return Run(self, id, output_type, Address(id))
+
+    async def _launch(
+        self, id: str, given: RunInput, reuse: WorkflowIDReusePolicy, task_queue: str | None = None
+    ) -> None:
+        try:
+            payload = pack(given)
+        except ValueError as error:
+            raise Refused(f"The run's input cannot be written as JSON: {error}") from None
+        if len(id.encode()) > MAX_ID_BYTES:
+            raise Refused(f"A run's id has at most {MAX_ID_BYTES} bytes.")
+        if len(payload.payload.data) > (MAX_PAYLOAD_BYTES if given.checkpoint else MAX_INPUT_BYTES):
+            raise Refused(
+                f"A run's input and artifacts take at most {MAX_INPUT_BYTES // 2**20} MiB."
+            )
+        origin = given.checkpoint.origin if given.checkpoint else origin_of(given, id, "")
+        searchable = attributes.at_start(origin.model_copy(update={"root_id": id}), given.agent)
+        for search_attributes in (searchable, None):
+            try:
+                await self.temporal.start_workflow(
+                    WORKFLOW,
+                    payload,
+                    id=id,
+                    task_queue=task_queue or self.task_queue,
+                    id_reuse_policy=reuse,
+                    search_attributes=search_attributes,
+                    static_summary=text(given.agent),
+                )
+                return
+            except RPCError as error:
+                # Before the first worker has registered them, the run sets them itself, later.
+                unregistered = "search attribute" in error.message.lower()
+                if not (
+                    error.status == RPCStatusCode.INVALID_ARGUMENT
+                    and unregistered
+                    and search_attributes
+                ):
+                    raise

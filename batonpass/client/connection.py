@@ -1,0 +1,44 @@
+"""Connecting to Temporal, with the SDK's own settings from the environment and its config file."""
+
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+
+from batonpass.store import Store, data_converter
+from batonpass.types.base import explain
+from batonpass.types.errors import BatonpassError, ConfigError
+
+DEFAULT_ADDRESS = "127.0.0.1:7233"
+
+
+class Unreachable(BatonpassError):
+    """No Temporal server answers."""
+
+
+def _settings() -> dict[str, Any]:
+    try:
+        return dict(ClientConfig.load_client_connect_config())
+    except Exception as error:
+        raise ConfigError(f"Temporal's settings cannot be read: {explain(error)}") from None
+
+
+def configured_address() -> str | None:
+    return _settings().get("target_host") or None
+
+
+async def connect(address: str | None, store: Store, **options: Any) -> Client:
+    settings = _settings() | options
+    configured = settings.pop("target_host", None)
+    address = address or configured or DEFAULT_ADDRESS
+    base = filter(None, [settings.pop("data_converter", None)])
+    try:
+        return await Client.connect(
+            address, data_converter=data_converter(store, *base), **settings
+        )
+    except (RuntimeError, ValueError) as error:
+        detail = "" if "refused" in str(error).lower() else f" ({error})"
+        raise Unreachable(
+            f"No Temporal server answers at {address}{detail}. "
+            "Start one with `batonpass server`, or set TEMPORAL_ADDRESS."
+        ) from None

@@ -1,0 +1,124 @@
+"""Reaching an agent anywhere in a tree, whether it has an open workflow or is parked."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+from temporalio.client import (
+    WorkflowExecutionStatus,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import RawValue
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.client.lookup import NoWorker, describe, query
+from batonpass.types.base import Wire, explain
+from batonpass.types.control import Addressed, Receipt
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.payloads import W, pack, unpack
+from batonpass.types.result import Status
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+UPDATE_TIMEOUT = timedelta(seconds=8)
+"""Longer than it takes the server to give up on a worker that was killed."""
+ROUTE_ATTEMPTS = 50
+
+
+@dataclass(frozen=True)
+class Address:
+    root_id: str
+    position: tuple[int, ...] = ()
+
+    def below(self, number: int) -> "Address":
+        return Address(self.root_id, (*self.position, number))
+
+
+class Ended(Refused):
+    """The workflow has closed."""
+
+
+def build(kind: type[W], **fields: Any) -> W:
+    try:
+        return kind(**fields)
+    except ValidationError as error:
+        raise Refused(explain(error)) from None
+
+
+async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Receipt:
+    """As an update, which replies; or, with no worker up, as a signal, which waits for one.
+
+    An update that timed out may still be applied, so every message carries a key.
+    """
+    handle = client.temporal.get_workflow_handle(run_id)
+    described = await describe(handle)
+    payload = pack(message)
+    try:
+        if described.status == WorkflowExecutionStatus.RUNNING:
+            if await client.has_worker(described.task_queue):
+                try:
+                    raw = await handle.execute_update(
+                        name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
+                    )
+                except WorkflowUpdateRPCTimeoutOrCancelledError:
+                    pass
+                else:
+                    receipt = unpack(raw, Receipt)
+                    if receipt.outcome == "refused":
+                        raise Refused(receipt.cause)
+                    return receipt
+            await handle.signal(name, payload)
+            return Receipt(outcome="queued")
+    except WorkflowUpdateFailedError:
+        pass  # The run closed with the update in flight.
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    raise Ended(f"Run {run_id} has ended.")
+
+
+async def route(client: "Client", address: Address, name: str, order: Addressed) -> Receipt:
+    """Down from the root, until an open workflow is the agent or holds its checkpoint."""
+    run_id, to = address.root_id, list(address.position)
+    if name == "spawn" and not await client.has_worker(
+        (await describe(client.temporal.get_workflow_handle(run_id))).task_queue
+    ):
+        raise NoWorker(
+            "Spawning under a run needs a worker. Start one with `batonpass worker APP`."
+        )
+    for _ in range(ROUTE_ATTEMPTS):
+        try:
+            receipt = await deliver(client, run_id, name, order.model_copy(update={"to": to}))
+        except (Ended, RunNotFound) as error:
+            if run_id != address.root_id:
+                # It was parked, or had yet to start, just as we came.
+                run_id, to = address.root_id, list(address.position)
+                continue
+            if name == "close" and isinstance(error, Ended):
+                return Receipt()
+            raise
+        if receipt.outcome != "elsewhere":
+            return receipt
+        run_id, to = receipt.run_id or run_id, receipt.position
+    raise Refused("The agent kept moving between its workflow and its parent. Try again.")
+
+
+async def status(client: "Client", address: Address) -> Status:
+    root = client.temporal.get_workflow_handle(address.root_id)
+    top = await query(root, "status", Status, list(address.position))
+    if (await describe(root)).status != WorkflowExecutionStatus.RUNNING:
+        return top.model_copy(update={"state": "closed", "pending": []})
+    found = top
+    while found.elsewhere:
+        handle = client.temporal.get_workflow_handle(found.run_id)
+        found = await query(handle, "status", Status, address.position[len(found.position) :])
+        if found.state == "closed" and found.run_id == handle.id:
+            # A child counts as closed once its parent has taken it back.
+            found.state = "running"
+    state = "suspended" if top.pending else "running" if found.state == "suspended" else found.state
+    return found.model_copy(
+        update={"state": state, "pending": top.pending, "decisions": top.decisions}
+    )

@@ -1,0 +1,204 @@
+"""`Run`: a handle on one run, or on one agent inside it."""
+
+import asyncio
+import uuid
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, Generic
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.common import RawValue
+from temporalio.exceptions import CancelledError, TerminatedError
+
+from batonpass.client import orders
+from batonpass.client.lookup import describe, found, root_of
+from batonpass.types import attributes
+from batonpass.types.budget import Budget
+from batonpass.types.control import Addressed, Receipt, Send, Spawn
+from batonpass.types.errors import Refused, RunFailed
+from batonpass.types.payloads import unpack
+from batonpass.types.requests import Answer, Request
+from batonpass.types.result import OutputT, Result, Status
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client, Named
+
+FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 2
+
+
+class Run(Generic[OutputT]):
+    def __init__(
+        self,
+        client: "Client",
+        id: str,
+        output_type: Any = None,
+        address: orders.Address | None = None,
+    ) -> None:
+        self.client, self.id, self.output_type = client, id, output_type
+        self.handle = client.temporal.get_workflow_handle(id, result_type=RawValue)
+        """Temporal's own."""
+        self._address = address
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    async def result(self) -> Result[OutputT]:
+        """Wait for the end. Raises `RunFailed` if it failed, was cancelled or was terminated."""
+        if (await self._where()).position:
+            raise Refused(f"{self.id} is a child; its outcome is among its parent's tasks.")
+        try:
+            with found(self.id):
+                result = unpack(await self.handle.result(), Result)
+        except WorkflowFailureError as error:
+            if isinstance(error.cause, CancelledError):
+                raise RunFailed(f"Run {self.id} was cancelled.", "cancelled") from None
+            if isinstance(error.cause, TerminatedError):
+                raise RunFailed(f"Run {self.id} was terminated.", "terminated") from None
+            raise RunFailed(getattr(error.cause, "message", str(error))) from error
+        if self.output_type not in (None, str) and result.status == "done":
+            result.output = TypeAdapter(self.output_type).validate_json(to_json(result.output))
+        return result
+
+    async def wait(
+        self, timeout: float | None = None, *, besides: Collection[str] = ()
+    ) -> list[Request]:
+        """The open requests, once there are any; or none, once the run has ended or is idle.
+
+        `besides` holds the ids of requests not to wait for. Raises `TimeoutError` after `timeout`.
+        """
+        pause = FIRST_POLL_SECONDS
+        async with asyncio.timeout(timeout):
+            while (requests := await self._glance(besides)) is None:
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.25, LAST_POLL_SECONDS)
+        return requests
+
+    async def _glance(self, besides: Collection[str]) -> list[Request] | None:
+        address = await self._where()
+        if not address.position:
+            # The attribute needs no worker, and spares one a query while the run is busy.
+            described = await describe(self.handle)
+            if described.status != WorkflowExecutionStatus.RUNNING:
+                return []
+            if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
+                return None
+        status = await self.status()
+        requests = [request for request in status.pending if request.id not in besides]
+        return requests or (
+            []
+            if status.state == "idle" or (status.state == "closed" and address.position)
+            else None
+        )
+
+    async def status(self) -> Status:
+        """This agent, now. It needs a worker."""
+        return await orders.status(self.client, await self._where())
+
+    async def pending(self) -> list[Request]:
+        """The open requests of this agent and all under it."""
+        return (await self.status()).pending
+
+    async def children(self) -> "list[Run[Any]]":
+        """The agents directly under this one, whether running, parked or closed."""
+        address = await self._where()
+        return [
+            Run(self.client, task.run_id, address=address.below(task.number))
+            for task in (await self.status()).tasks
+        ]
+
+    async def approve(
+        self,
+        request_id: str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        always: bool = False,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> Receipt:
+        """`arguments` replace those that they name. Raises `Refused` if it does not count."""
+        return await self._answer(
+            id=request_id, ok=True, arguments=arguments, always=always, reason=reason, by=by
+        )
+
+    async def reject(
+        self,
+        request_id: str,
+        reason: str | None = None,
+        *,
+        always: bool = False,
+        by: str | None = None,
+    ) -> Receipt:
+        """The model reads `reason`."""
+        return await self._answer(id=request_id, ok=False, always=always, reason=reason, by=by)
+
+    async def answer(
+        self, request_id: str, data: Any, *, reason: str | None = None, by: str | None = None
+    ) -> Receipt:
+        """Answer a question, or a tool that asked for input."""
+        return await self._answer(id=request_id, ok=True, data=data, reason=reason, by=by)
+
+    async def _answer(self, **fields: Any) -> Receipt:
+        answer = orders.build(Answer, key=uuid.uuid4().hex, **fields)
+        root = (await self._where()).root_id
+        return await orders.deliver(self.client, root, "answer", answer)
+
+    async def send(
+        self,
+        text: str,
+        *,
+        wake: bool = True,
+        withdraw: bool = False,
+        id: str | None = None,
+        by: str | None = None,
+    ) -> Receipt:
+        """Leave a message, which is read before the agent's next turn.
+
+        Without `wake`, an idle agent stays idle. `withdraw` rejects the open requests of the
+        agent and those under it. A second message with one `id` is dropped.
+        """
+        fields = {"wake": wake, "withdraw": withdraw, "id": id or uuid.uuid4().hex, "by": by}
+        return await self._order("send", orders.build(Send, text=text, **fields))
+
+    async def spawn(
+        self,
+        agent: "str | Named",
+        input: str | None = None,
+        *,
+        task_id: str | None = None,
+        budget: Budget | None = None,
+    ) -> "Run[Any]":
+        """Start a long-lived agent under this one, within its budget."""
+        order = orders.build(
+            Spawn,
+            agent=agent if isinstance(agent, str) else agent.name,
+            input=input,
+            task_id=task_id or f"spawn-{uuid.uuid4().hex[:8]}",
+            budget=budget or Budget(),
+        )
+        receipt = await self._order("spawn", order)
+        address = orders.Address((await self._where()).root_id, tuple(receipt.position))
+        return Run(self.client, receipt.run_id or "", address=address)
+
+    async def interrupt(self) -> Receipt:
+        """Stop what the agent is doing. It goes idle, and keeps its unread messages."""
+        return await self._order("interrupt", Addressed())
+
+    async def close(self) -> Receipt:
+        """Interrupt the agent and end it, those under it first. Closing twice does nothing more."""
+        return await self._order("close", Addressed())
+
+    async def _order(self, name: str, order: Addressed) -> Receipt:
+        return await orders.route(self.client, await self._where(), name, order)
+
+    async def cancel(self, reason: str = "") -> None:
+        """Stop the whole tree, leaves first. Results so far are kept, for a retry."""
+        with found(self.id):
+            await self.handle.cancel(reason=reason)
+
+    async def _where(self) -> orders.Address:
+        if self._address is None:
+            self._address = orders.Address(
+                *await root_of(self.handle, self.client.temporal.data_converter)
+            )
+        return self._address

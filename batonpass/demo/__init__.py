@@ -1,0 +1,1 @@
+"""A support desk that refunds an order, and survives the death of its worker."""

@@ -1,0 +1,21 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["batonpass.testing.fixtures", "tests.postgres"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+# A developer's own settings must not reach the tests, or the processes that they start.
+for name in list(os.environ):
+    ours = name.startswith("BATONPASS_") and not name.startswith("BATONPASS_TEST_")
+    if ours or name.startswith(("TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
+        del os.environ[name]
+
+
+@pytest.fixture
+def run_id():
+    return f"run-{uuid.uuid4().hex[:8]}"

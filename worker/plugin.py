@@ -1,0 +1,177 @@
+"""The Temporal plugin: all that a worker needs to serve agents."""
+
+import asyncio
+import ipaddress
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from batonpass.activities.providers import pool
+from batonpass.activities.registration import activities
+from batonpass.activities.runtime import Runtime
+from batonpass.activities.transcripts import Transcripts
+from batonpass.agents.agent import Agent
+from batonpass.agents.hooks import Hooks
+from batonpass.agents.model import Model
+from batonpass.store import Store, data_converter
+from batonpass.types.errors import ConfigError
+from batonpass.worker.attributes import register_attributes
+from batonpass.worker.registry import register
+from batonpass.workflows.run import AgentRun
+
+
+class Plugin(SimplePlugin):
+    """Give it to Temporal's `Client.connect`, and each worker of that client serves the agents.
+
+    Args:
+        model: For agents and runs that name none. By default, BATONPASS_MODEL.
+        model_override: For every agent, whatever it names.
+        hooks: For agents whose own hooks leave a method alone.
+        resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
+        store: The store's URL. By default, BATONPASS_STORE.
+        max_model_calls: How many model calls the worker makes at once.
+        deploy_grace: For how many seconds a step whose agent or tool is unknown here is left to
+            other workers.
+        cache_bytes: The bound on cached transcripts and artifacts.
+        max_history_events: The length of history at which a run continues as new.
+    """
+
+    def __init__(
+        self,
+        agents: Iterable[Agent] = (),
+        *,
+        model: str | Model | None = None,
+        model_override: str | Model | None = None,
+        hooks: Hooks | None = None,
+        resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
+        store: str | None = None,
+        max_model_calls: int = 64,
+        deploy_grace: float = 5,
+        cache_bytes: int = 256 * 2**20,
+        max_history_events: int = 4_000,
+    ) -> None:
+        if max_model_calls < 1 or not 20 <= max_history_events <= 20_000:
+            raise ConfigError(
+                "max_model_calls must be positive, and max_history_events 20 to 20,000."
+            )
+        self.agents = list(agents)
+        self.model, self.model_override = model, model_override
+        self.hooks, self.resources = hooks, resources
+        self.store = Store(store)
+        self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
+        self.deploy_grace, self.max_history_events = deploy_grace, max_history_events
+        self._runtime: Runtime | None = None
+        self._workers, self._is_open = 0, False
+        self._opening = asyncio.Lock()
+        self._opened = AsyncExitStack()
+        super().__init__(
+            "batonpass",
+            data_converter=lambda base: data_converter(self.store, *filter(None, [base])),
+            workflows=[AgentRun],
+            workflow_runner=_pass_through,
+        )
+
+    def check(self) -> Runtime:
+        """Raise `ConfigError` for any mistake in the definitions."""
+        if self._runtime is None:
+            runtime = Runtime(
+                agents=register(self.agents, self.hooks),
+                store=self.store,
+                transcripts=Transcripts(self.store, self.cache_bytes),
+                model_calls=asyncio.Semaphore(self.max_model_calls),
+                default_model=self.model or os.environ.get("BATONPASS_MODEL") or None,
+                model_override=self.model_override,
+                deploy_grace=self.deploy_grace,
+                max_history_events=self.max_history_events,
+            )
+            _check_models(runtime)
+            self._runtime = runtime
+        return self._runtime
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        _check_store(config["client"], self.store)
+        config = super().configure_worker(config)
+        config["activities"] = [*config.get("activities", ()), *activities(self.check())]
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        async with self.opened(worker.client):
+            await next(worker)
+
+    @asynccontextmanager
+    async def opened(self, client: Client) -> AsyncIterator[None]:
+        """What must be ready before polling. It is shared by the plugin's workers."""
+        self._workers += 1
+        try:
+            async with self._opening:
+                if not self._is_open:
+                    await self._open(client)
+            yield
+        finally:
+            self._workers -= 1
+            if not self._workers:
+                self._is_open = False
+                await self._opened.aclose()
+
+    async def _open(self, client: Client) -> None:
+        runtime, stack = self.check(), self._opened
+        await register_attributes(client)
+        stack.push_async_callback(self.store.close)
+        if not self.store.is_default:
+            await self.store.check()
+        await stack.enter_async_context(pool())
+        sources = {id(s): s for served in runtime.agents.values() for s in served.sources}
+        for source in sources.values():
+            stack.push_async_callback(source.close)
+        if self.resources:
+            runtime.resources = await stack.enter_async_context(self.resources())
+        self._is_open = True
+
+
+def _check_models(runtime: Runtime) -> None:
+    named = [("the worker's default", runtime.default_model)]
+    for agent in (served.agent for served in runtime.agents.values()):
+        named += [(agent.name, each) for each in (agent.model, *agent.fallback_models)]
+    for owner, model in (
+        [("the override", runtime.model_override)] if runtime.model_override else named
+    ):
+        try:
+            if model is not None and not isinstance(model, str | Model):
+                raise ConfigError(f"{model!r} is neither PROVIDER:NAME nor a model object.")
+            if model is not None and (check := getattr(runtime.model(model), "check", None)):
+                check()
+        except ConfigError as error:
+            raise ConfigError(f"The model of {owner} cannot be used. {error}") from None
+
+
+def _check_store(client: Client, store: Store) -> None:
+    address = client.service_client.config.target_host
+    host = urlsplit(address if "//" in address else f"//{address}").hostname or ""
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    if store.is_default and not local:
+        raise ConfigError(
+            f"The Temporal server at {address} is not on this machine, so other hosts may work on "
+            "its runs, and they cannot see the default store. Set BATONPASS_STORE to a database "
+            "that they share, or to a sqlite:/// URL if this is the only host."
+        )
+
+
+def _pass_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """So that users' sandboxed workflows can import `run_agent` without loading us each time."""
+    runner = runner or SandboxedWorkflowRunner()
+    if isinstance(runner, SandboxedWorkflowRunner):
+        return replace(
+            runner, restrictions=runner.restrictions.with_passthrough_modules("batonpass")
+        )
+    return runner

@@ -1,0 +1,36 @@
+"""Our own worker: Temporal's, with the plugin and the settings that suit agents."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.worker import Worker
+
+from batonpass.client.client import Client
+from batonpass.worker.plugin import Plugin
+
+SETTINGS: dict[str, Any] = {
+    # After a worker is killed, its runs' queries stall for this long.
+    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
+    # Cancellation reaches an activity with the reply to a heartbeat.
+    "max_heartbeat_throttle_interval": timedelta(seconds=1),
+    "max_concurrent_activities": 256,
+}
+
+
+@asynccontextmanager
+async def serving(
+    client: Client, plugin: Plugin, *, grace: float = 0, **options: Any
+) -> AsyncIterator[Worker]:
+    """Poll the client's task queue. On leaving, calls in flight get `grace` seconds to finish."""
+    worker = Worker(
+        client.temporal,
+        task_queue=client.task_queue,
+        plugins=[plugin],
+        graceful_shutdown_timeout=timedelta(seconds=grace),
+        **(SETTINGS | options),
+    )
+    # Opened here too, so that a mistake is raised before the block and not inside it.
+    async with plugin.opened(client.temporal), worker:
+        yield worker
