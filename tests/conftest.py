@@ -4,7 +4,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["batonpass.testing.fixtures", "tests.postgres"]
+pytest_plugins = ["batonpass.testing.fixtures", "tests.postgres", "tests.processes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
