@@ -9,6 +9,7 @@ from typing import Any
 from opentelemetry import metrics, trace
 
 from batonpass.types.errors import ConfigError
+from batonpass.worker.agent_spans import drain
 
 PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 FLUSH_MILLISECONDS = 5_000
@@ -26,6 +27,7 @@ def configured() -> Iterator[None]:
     try:
         yield
     finally:
+        drain()
         for provider in (trace.get_tracer_provider(), metrics.get_meter_provider()):
             if flush := getattr(provider, "force_flush", None):
                 flush(FLUSH_MILLISECONDS)
