@@ -94,7 +94,7 @@ class _Span:
 
 class _Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        self.ours = workflow.info().workflow_type == WORKFLOW
+        self.ours = outbound.info().workflow_type == WORKFLOW
         super().init(_Outbound(outbound, self) if self.ours else outbound)
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
