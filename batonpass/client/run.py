@@ -2,27 +2,32 @@
 
 import asyncio
 import uuid
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Generic
+from collections.abc import AsyncIterator, Collection, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Generic, Self
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
-from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError, TerminatedError
 
-from batonpass.client import orders
+from batonpass.client import orders, recovery
 from batonpass.client.lookup import describe, found, root_of
+from batonpass.store.segments import read_log
 from batonpass.types import attributes
+from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Receipt, Send, Spawn
-from batonpass.types.errors import Refused, RunFailed
+from batonpass.types.errors import BatonpassError, Refused, RunFailed
+from batonpass.types.messages import Entry
 from batonpass.types.payloads import unpack
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client, Named
+    from batonpass.types.events import Event
 
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 2
 
@@ -56,9 +61,20 @@ class Run(Generic[OutputT]):
             if isinstance(error.cause, TerminatedError):
                 raise RunFailed(f"Run {self.id} was terminated.", "terminated") from None
             raise RunFailed(getattr(error.cause, "message", str(error))) from error
-        if self.output_type not in (None, str) and result.status == "done":
-            result.output = TypeAdapter(self.output_type).validate_json(to_json(result.output))
+        if result.status == "done" and result.output is not None:
+            result.output = self._typed(result)
         return result
+
+    def _typed(self, result: Result[Any]) -> Any:
+        if self.output_type in (None, str):
+            return result.output
+        try:
+            return TypeAdapter(self.output_type).validate_json(to_json(result.output))
+        except ValidationError as error:
+            raise BatonpassError(
+                f"The answer of {result.last_agent} does not fit the output_type asked for: "
+                f"{explain(error)}. Read it untyped with client.get({self.id!r}).result()."
+            ) from None
 
     async def wait(
         self, timeout: float | None = None, *, besides: Collection[str] = ()
@@ -79,7 +95,7 @@ class Run(Generic[OutputT]):
         if not address.position:
             # The attribute needs no worker, and spares one a query while the run is busy.
             described = await describe(self.handle)
-            if described.status != WorkflowExecutionStatus.RUNNING:
+            if not orders.is_open(described):
                 return []
             if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
                 return None
@@ -195,6 +211,41 @@ class Run(Generic[OutputT]):
         """Stop the whole tree, leaves first. Results so far are kept, for a retry."""
         with found(self.id):
             await self.handle.cancel(reason=reason)
+
+    async def retry(self, *, model: str | None = None, budget: Budget | None = None) -> Self:
+        """Continue a failed, cancelled, terminated or incomplete run, repeating nothing.
+
+        `model` overrides every agent's, and the fields of `budget` replace the root's.
+        """
+        await recovery.retry(self.client, self.id, model=model, budget=budget)
+        return self
+
+    async def fork(
+        self,
+        at: int,
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        message: str | None = None,
+    ) -> "Run[OutputT]":
+        """Start a new run that has the turns before turn `at`, and takes that one afresh."""
+        id = await recovery.fork(self.client, self.id, at, id=id, model=model, message=message)
+        return Run(self.client, id, self.output_type, orders.Address(id))
+
+    async def export(self, path: str | PathLike[str]) -> None:
+        """Write the whole tree to a file, for `Client.resume` and `batonpass replay`."""
+        await recovery.export(self.client, self.id, path)
+
+    async def transcript(self) -> list[Entry]:
+        """This agent's messages so far. It needs no worker."""
+        state = await recovery.checkpoint_of(self.client, self.id)
+        return await read_log(self.client.store, state.log)
+
+    def events(self, after: str | None = None) -> "AsyncIterator[Event]":
+        """What happens in the tree, from its start or from the event whose id is `after`."""
+        from batonpass.client.events import stream
+
+        return stream(self, after)
 
     async def _where(self) -> orders.Address:
         if self._address is None:

@@ -52,6 +52,10 @@ class Blobs:
 
         return await self._database.read(work)
 
+    async def has(self, key: str) -> bool:
+        named = sa.select(blobs.c.key).where(blobs.c.key == key)
+        return await self._database.read(lambda db: db.scalar(named) is not None)
+
     async def prune(self, keep: Set[str], older_than: timedelta, dry_run: bool = False) -> Pruned:
         """Delete the blobs that are not in `keep` and were last put more than `older_than` ago."""
         old = blobs.c.put_at < time.time() - older_than.total_seconds()

@@ -1,5 +1,6 @@
 """How a checkpoint begins, is handed back, and is taken up again."""
 
+from batonpass.types.base import digest
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import (
     Checkpoint,
@@ -17,10 +18,14 @@ from batonpass.types.start import RunInput
 from batonpass.types.steps import RunTasks
 from batonpass.workflows.rules.inbox import has_work
 from batonpass.workflows.rules.ledger import borrow
+from batonpass.workflows.rules.reports import as_left
 from batonpass.workflows.rules.shelf import Shelf, present
 
 MAX_INPUT_CHARS = 1_000_000
 """A model is shown no more of one input than this, which is about the largest context."""
+
+MAX_CONVERSATION_KEY = 1_000
+"""The store's limit."""
 
 UNFINISHED = ("failed", "cancelled", "incomplete", "skipped")
 
@@ -62,7 +67,9 @@ def _fresh(given: RunInput, origin: Origin) -> Checkpoint:
 def conversation_key(conversation_id: str, subagents: list[str]) -> str:
     """No id that a caller chooses can spell a subagent's key."""
     parts = [conversation_id, *subagents]
-    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+    key = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+    # No escaped id holds "%#".
+    return key if len(key) <= MAX_CONVERSATION_KEY else f"%#{digest(key)}"
 
 
 def _retry(state: Checkpoint, given: RunInput, run_id: str, lineage: str) -> None:
@@ -93,12 +100,12 @@ def reopen(state: Checkpoint) -> None:
             tasks = [state.tasks[number - 1] for number in step.numbers]
             if any(task.status in UNFINISHED for task in tasks):
                 step.result = None
+    if missing := unaccounted(state):
+        raise Refused(
+            f"the checkpoint lacks what {missing[0].run_id} did before a termination; "
+            "use `batonpass retry`, which collects it"
+        )
     for task in awaited(state):
-        if task.status == "running" or task.lost:
-            raise Refused(
-                f"the checkpoint lacks what {task.run_id} did before the run was terminated; "
-                "use `batonpass retry`, which collects it"
-            )
         if task.status in (*UNFINISHED, "queued"):
             task.status, task.reason, task.limit = "queued", None, None
             if task.checkpoint:
@@ -110,6 +117,18 @@ def awaited(state: Checkpoint) -> list[Task]:
     steps = state.unread.steps if state.unread and not state.finish else state.steps
     numbers = {number for step in steps if isinstance(step, RunTasks) for number in step.numbers}
     return [task for task in state.tasks if task.number in numbers or task.mode == "spawned"]
+
+
+def unaccounted(state: Checkpoint) -> list[Task]:
+    """The tasks that a retry takes up, but whose latest work only their own histories hold."""
+    lost = {task.number for task in awaited(state) if task.lost}
+    return [task for task in state.tasks if task.status == "running" or task.number in lost]
+
+
+def requeue(state: Checkpoint, task: Task) -> None:
+    """As if its latest start had never been."""
+    state.accounts.loans.pop(task.number, None)
+    task.status, task.reason, task.execution, task.lost = "queued", None, None, False
 
 
 def hand_back(
@@ -144,7 +163,7 @@ def result_of(state: Checkpoint, done: bool, reason: str | None, limit: Limit | 
         limit=limit,
         artifacts=state.artifacts,
         usage=state.accounts.usage,
-        tasks=[task.info() for task in state.tasks],
+        tasks=[as_left(task.info()) for task in state.tasks],
         decisions=state.desk.decisions,
         unread=[letter.text for letter in state.inbox],
     )

@@ -1,0 +1,9 @@
+"""Retry, fork, export, replay and prune. All read histories, and send no query to a worker."""
+
+from batonpass.client.recovery.exporting import export, resume
+from batonpass.client.recovery.forking import fork
+from batonpass.client.recovery.pruning import prune
+from batonpass.client.recovery.replayer import checkpoint_of
+from batonpass.client.recovery.retrying import retry
+
+__all__ = ["checkpoint_of", "export", "fork", "prune", "resume", "retry"]

@@ -1,0 +1,83 @@
+"""A new run from the moment before one of a run's turns."""
+
+import uuid
+from dataclasses import replace
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from batonpass.client.recovery.logs import inline_logs, seal_logs
+from batonpass.client.recovery.records import Record, attributes_of, backwards, fetch, kind_of, read
+from batonpass.client.recovery.replayer import state_of
+from batonpass.client.recovery.retrying import input_from
+from batonpass.types.activities import TURN, TurnInput
+from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.errors import Refused
+from batonpass.workflows.rules.copies import branch
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+
+async def fork(
+    client: "Client",
+    run_id: str,
+    at: int,
+    *,
+    id: str | None = None,
+    model: str | None = None,
+    message: str | None = None,
+) -> str:
+    """The new run's id."""
+    id = id or f"run-{uuid.uuid4().hex[:16]}"
+    latest = await fetch(client, run_id)
+    latest.require_root("fork")
+    state = await _before_turn(client, latest, at)
+    branch(state, id)
+    # Copied, so that the fork outlives the original's conversation.
+    await inline_logs(client.store, state)
+    await seal_logs(client.store, state)
+    given = input_from(client, state, model=model, message=message)
+    try:
+        reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
+        await client.launch(id, given, reuse, latest.start.task_queue.name)
+    except WorkflowAlreadyStartedError:
+        raise Refused(f"There is already a run {id!r}. Give the fork another id.") from None
+    return id
+
+
+async def _before_turn(client: "Client", latest: Record, at: int) -> Checkpoint:
+    turns = set()
+    # Newest first: where a turn was tried more than once, the run went on from the last.
+    async for record in backwards(client, latest):
+        for index, event in reversed(list(enumerate(record.events))):
+            scheduled = attributes_of(event)
+            if kind_of(event) == "activity_task_scheduled" and (
+                scheduled.activity_type.name == TURN.name
+            ):
+                turns.add(turn := read(scheduled.input, TurnInput).turn)
+                if turn == at:
+                    return await state_of(_through_task(record, index))
+    state = await state_of(latest)
+    if not state.steps:
+        if at == state.turn + 1:
+            return state
+        turns.add(state.turn + 1)
+    choice = f"from turn {min(turns)} to {max(turns)}" if turns else "none"
+    raise Refused(
+        f"Run {latest.run_id} cannot be forked at turn {at}. Its histories have {choice}."
+    )
+
+
+def _through_task(record: Record, index: int) -> Record:
+    """Up to the last command of the workflow task that wrote this event."""
+    commands = takewhile(
+        lambda event: (
+            getattr(attributes_of(event), "workflow_task_completed_event_id", 0)
+            or kind_of(event).startswith("workflow_execution_update")
+        ),
+        record.events[index:],
+    )
+    return replace(record, events=[*record.events[:index], *commands])

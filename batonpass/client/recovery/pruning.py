@@ -1,0 +1,78 @@
+"""Deleting the stored payloads that no retained history names."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from google.protobuf.message import Message
+from temporalio.api.common.v1 import Payload
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import WorkflowExecution
+from temporalio.converter import DataConverter
+
+from batonpass.client.lookup import found
+from batonpass.client.recovery.records import converter_for, kind_of, payloads_in, plain
+from batonpass.store import Pruned
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.start import WORKFLOW
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+_KEY = re.compile(rb"sha256:[0-9a-f]{64}")
+
+
+async def prune(
+    client: "Client", *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
+) -> Pruned:
+    """Newer payloads are spared, since they may be on their way into a history."""
+    began = datetime.now(UTC)
+    keep = {key async for key in _needed(client)}
+    return await client.store.blobs.prune(keep, older_than + (datetime.now(UTC) - began), dry_run)
+
+
+async def _needed(client: "Client") -> AsyncIterator[str]:
+    temporal = client.temporal
+    # Every type of workflow: users' own share our converter.
+    async for listed in temporal.list_workflows():
+        handle = temporal.get_workflow_handle(listed.id, run_id=listed.run_id)
+        with suppress(RunNotFound), found(listed.id):
+            async for event in handle.fetch_history_events():
+                for key in await _named_in(client, listed, event):
+                    yield key
+    async for schedule in await temporal.list_schedules():
+        with suppress(RunNotFound), found(schedule.id):
+            described = await temporal.get_schedule_handle(schedule.id).describe()
+            for key in _references(described.raw_description):
+                yield key
+
+
+async def _named_in(client: "Client", listed: WorkflowExecution, event: HistoryEvent) -> set[str]:
+    keys = _references(event)
+    if listed.workflow_type == WORKFLOW:
+        # A run's checkpoints name log segments, also from inside an offloaded payload.
+        converter = converter_for(client, listed.id)
+        for payload in payloads_in(event):
+            opened = await _open(client, converter, payload)
+            ours = kind_of(event) == "activity_task_scheduled"
+            if opened and ours and opened.metadata.get("encoding") != b"json/plain":
+                raise Refused(
+                    f"Run {listed.id} was written with a payload codec that this client lacks, "
+                    "so nothing was pruned. Prune from Python, with your data converter."
+                )
+            keys |= _references(opened) if opened else set()
+    return keys
+
+
+async def _open(client: "Client", converter: DataConverter, payload: Payload) -> Payload | None:
+    """None for a reference into another store, whose run needs nothing of this one."""
+    for key in _references(payload) if payload.external_payloads else ():
+        if not await client.store.blobs.has(key):
+            return None
+    return await plain(converter, payload)
+
+
+def _references(message: Message) -> set[str]:
+    return {key.decode() for key in _KEY.findall(message.SerializeToString())}

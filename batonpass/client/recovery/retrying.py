@@ -1,0 +1,148 @@
+"""Taking a run up again under its id, from its latest execution and no other."""
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from temporalio.api.common.v1 import Memo, Payloads, SearchAttributes
+from temporalio.api.enums.v1 import WorkflowIdReusePolicy
+from temporalio.api.sdk.v1 import UserMetadata
+from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
+from temporalio.client import WorkflowExecution
+from temporalio.converter import encode_search_attributes
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.client.lookup import describe
+from batonpass.client.orders import build
+from batonpass.client.recovery.records import RETRY_OF, Record, converter_for, fetch, read
+from batonpass.client.recovery.salvage import Salvage
+from batonpass.types import attributes
+from batonpass.types.base import MAX_PAYLOAD_BYTES
+from batonpass.types.budget import Budget
+from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.payloads import pack
+from batonpass.types.result import Result
+from batonpass.types.start import WORKFLOW, RunInput
+from batonpass.workflows.summaries import text
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+_CALLER = "retry_key"
+
+
+async def retry(
+    client: "Client",
+    run_id: str,
+    *,
+    model: str | None = None,
+    budget: Budget | None = None,
+    execution: str | None = None,
+) -> None:
+    """`execution` is the one that the caller believes to be the latest."""
+    record = await fetch(client, run_id, execution)
+    record.require_root("retry")
+    if record.status in ("running", "continued_as_new"):
+        raise Refused(f"Run {run_id} is running, so there is nothing to retry.")
+    require_unfinished(record)
+    state = await Salvage(client, wait=True).checkpoint(record)
+    await succeed(client, record, input_from(client, state, model=model, budget=budget))
+
+
+def require_unfinished(record: Record) -> None:
+    if record.status == "completed" and read(record.end.result, Result).status == "done":
+        raise Refused(f"Run {record.run_id} has finished. To run part of it again, fork it.")
+
+
+def input_from(
+    client: "Client",
+    state: Checkpoint,
+    *,
+    model: str | None,
+    budget: Budget | None = None,
+    message: str | None = None,
+) -> RunInput:
+    if not state.agent:
+        raise Refused(f"The input of {state.origin.root_id} was not valid. Start a new run.")
+    return build(
+        RunInput,
+        agent=state.first_agent,
+        checkpoint=state,
+        input=message,
+        model_override=model,
+        budget=budget or Budget(),
+        private=client.store.keys is not None,
+    )
+
+
+async def succeed(client: "Client", record: Record, given: RunInput) -> None:
+    """Start the one execution that may follow `record`.
+
+    Every caller sends the same request id, so the server starts it once, even if it has closed
+    again before a slower caller arrives. The memo then says whose start it was.
+    """
+    key = uuid.uuid4().hex
+    request = await _request(client, record, given, {RETRY_OF: record.execution, _CALLER: key})
+    temporal = client.temporal
+    if (await describe(temporal.get_workflow_handle(record.run_id))).run_id == record.execution:
+        try:
+            started = await temporal.workflow_service.start_workflow_execution(request, retry=True)
+        except RPCError as error:
+            if error.status != RPCStatusCode.ALREADY_EXISTS:
+                raise
+        else:
+            handle = temporal.get_workflow_handle(record.run_id, run_id=started.run_id)
+            if await (await describe(handle)).memo_value(_CALLER, None) == key:
+                return
+    raise Refused(f"Run {record.run_id} has already been retried.")
+
+
+async def _request(
+    client: "Client", record: Record, given: RunInput, memo: dict[str, str]
+) -> StartWorkflowExecutionRequest:
+    """By hand, since the SDK's client chooses the request id itself."""
+    assert given.checkpoint
+    payload, searchable = pack(given), SearchAttributes()
+    if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
+        raise Refused(f"The run's checkpoint is over {MAX_PAYLOAD_BYTES // 2**20} MiB.")
+    if record.start.HasField("search_attributes"):  # So they are registered.
+        values = attributes.at_start(given.checkpoint.origin, given.checkpoint.agent)
+        encode_search_attributes(values, searchable)
+    converter = converter_for(client, record.run_id)
+    input, summary, *notes = await converter.encode([payload, text(given.agent), *memo.values()])
+    return StartWorkflowExecutionRequest(
+        namespace=client.temporal.namespace,
+        identity=client.temporal.identity,
+        request_id=record.execution,
+        workflow_id=record.run_id,
+        workflow_id_reuse_policy=WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
+        workflow_type=record.start.workflow_type,
+        task_queue=record.start.task_queue,
+        input=Payloads(payloads=[input]),
+        memo=Memo(fields=dict(zip(memo, notes, strict=True))),
+        search_attributes=searchable,
+        user_metadata=UserMetadata(summary=summary),
+    )
+
+
+async def failed_since(
+    client: "Client", since: datetime, agent: str | None = None
+) -> AsyncIterator[WorkflowExecution]:
+    """The roots whose latest execution has failed since then."""
+    query = (
+        f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Failed' "
+        f"AND CloseTime >= '{since.isoformat()}'"
+    )
+    async for listed in client.temporal.list_workflows(query):
+        known = listed.typed_search_attributes
+        if listed.parent_id and known.get(attributes.ROOT) != attributes.keyword(listed.id):
+            continue
+        if agent and known.get(attributes.AGENT) != attributes.keyword(agent):
+            continue
+        with suppress(RunNotFound):
+            latest = await describe(client.temporal.get_workflow_handle(listed.id))
+            if latest.run_id == listed.run_id:
+                yield listed

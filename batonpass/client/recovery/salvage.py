@@ -1,0 +1,142 @@
+"""A checkpoint that holds all of a tree's work, also where a termination cut the tree apart.
+
+A workflow that fails or is cancelled first takes back its children. One that is terminated does
+not, and its last state is ahead of its history: it shows tools and children that never started.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic_core import from_json
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
+
+from batonpass.client.lookup import describe
+from batonpass.client.recovery.records import Record, fetch, message_of, read
+from batonpass.client.recovery.replayer import state_of
+from batonpass.types.checkpoint import Checkpoint, Handback, Task
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.steps import CallTool
+from batonpass.workflows.rules.lifecycle import hand_back, requeue, unaccounted
+from batonpass.workflows.rules.tasks import Tasks
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+CLOSING_SECONDS = 45
+"""Longer than a cancelled child takes to learn that its worker was lost."""
+
+
+@dataclass(frozen=True)
+class Salvage:
+    client: "Client"
+    wait: bool
+    """Let open children close. Otherwise they are taken as they stand."""
+
+    async def checkpoint(self, record: Record) -> Checkpoint:
+        state = await state_of(record)
+        await self._unmark_tools(state, record)
+        for task in state.tasks:
+            if task.status == "running" and not task.execution:
+                task.execution = await self._unrecorded_start(task, record)
+        await self._collect(state, record.run_id)
+        return state
+
+    async def _unmark_tools(self, state: Checkpoint, record: Record) -> None:
+        """Leave `in_flight` only on the calls that may have had an effect."""
+        marked = [step for step in state.steps if isinstance(step, CallTool) and step.in_flight]
+        if not marked:
+            return
+        handle = self.client.temporal.get_workflow_handle(record.run_id, run_id=record.execution)
+        # History has no event for the start of an activity that is still open.
+        untouched = {
+            activity.activity_id
+            for activity in (await describe(handle)).raw_description.pending_activities
+            if activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+            and activity.attempt == 1
+        }
+        scheduled = {event.activity_id for event in record.all("activity_task_scheduled")}
+        inherited = _in_flight_at_start(record)
+        for step in marked:
+            started = step.activity_id in scheduled and step.activity_id not in untouched
+            step.in_flight = started or step.id in inherited
+
+    async def _unrecorded_start(self, task: Task, record: Record) -> str | None:
+        """A child can start just as its parent is terminated, too late for the parent's history."""
+        known = {
+            event.workflow_execution.run_id
+            for event in record.all("child_workflow_execution_started")
+        }
+        with suppress(RunNotFound):
+            child = await describe(self.client.temporal.get_workflow_handle(task.run_id))
+            first = child.raw_info.first_run_id
+            if child.parent_run_id == record.execution and first not in known:
+                return first
+        return None
+
+    async def _collect(self, state: Checkpoint, run_id: str) -> None:
+        missing = unaccounted(state)
+        handbacks = await asyncio.gather(*map(self._handback, missing))
+        tasks = Tasks(state, run_id)
+        for task, handback in zip(missing, handbacks, strict=True):
+            if handback:
+                tasks.take_back(task, handback)
+            else:
+                requeue(state, task)
+        for task in state.tasks:
+            if task.checkpoint:
+                await self._collect(task.checkpoint, task.run_id)
+
+    async def _handback(self, task: Task) -> Handback | None:
+        """What the task's latest start would have given its parent. None if there was none."""
+        if not task.execution:
+            return None
+        try:
+            record = await self._last_of(task.run_id, task.execution)
+        except RunNotFound:
+            raise Refused(
+                f"The history of {task.run_id} has passed its retention, so what it did is "
+                "unknown. Fork the run from an earlier turn to do that work again."
+            ) from None
+        if record.status == "completed":
+            return read(record.end.result, Handback)
+        state = await self.checkpoint(record)
+        if not state.place:  # It could not read its input.
+            return None
+        if record.status == "failed":
+            return hand_back(state, "failed", message_of(record.end.failure))
+        return hand_back(state, "cancelled", f"{task.executor} was stopped")
+
+    async def _last_of(self, run_id: str, execution: str) -> Record:
+        """Follows one start through continue-as-new. Other starts may have had the same id."""
+        while True:
+            if self.wait:
+                await self._let_close(run_id, execution)
+            record = await fetch(self.client, run_id, execution)
+            if record.status != "continued_as_new":
+                return record
+            execution = record.end.new_execution_run_id
+
+    async def _let_close(self, run_id: str, execution: str) -> None:
+        handle = self.client.temporal.get_workflow_handle(run_id, run_id=execution)
+        if (await describe(handle)).status != WorkflowExecutionStatus.RUNNING:
+            return
+        try:
+            # The server asks too, but only of children whose start the parent recorded.
+            await handle.cancel()
+            async with asyncio.timeout(CLOSING_SECONDS):
+                with suppress(WorkflowFailureError):
+                    await handle.result()
+        except TimeoutError:
+            raise Refused(
+                f"The child {run_id} is still closing, which needs a worker. "
+                "Start one with `batonpass worker APP`, and try again."
+            ) from None
+
+
+def _in_flight_at_start(record: Record) -> set[str]:
+    given = from_json(record.start.input.payloads[0].data)
+    steps = (given.get("checkpoint") or {}).get("steps", [])
+    return {step["id"] for step in steps if step.get("in_flight")}

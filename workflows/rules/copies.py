@@ -1,0 +1,64 @@
+"""A checkpoint as the start of a run with another id."""
+
+from collections.abc import Iterator
+
+from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.requests import Ask, Decision, Notice, Register, Request, Ticket
+from batonpass.types.result import TaskInfo
+from batonpass.workflows.rules.lifecycle import requeue, unaccounted
+from batonpass.workflows.rules.tasks import child_id
+
+
+def family(state: Checkpoint) -> Iterator[Checkpoint]:
+    """A checkpoint and all that are parked in it, at any depth."""
+    yield state
+    for task in state.tasks:
+        if task.checkpoint:
+            yield from family(task.checkpoint)
+
+
+def rename(root: Checkpoint, run_id: str) -> None:
+    """Move a tree to another id. Its lineage stays, and with it its keys and decisions."""
+    ids = {root.origin.root_id: run_id}
+
+    def move(task: TaskInfo, parent_id: str) -> None:
+        moved = child_id(parent_id, task.number, task.executor)
+        ids[task.run_id] = task.run_id = moved
+        parked = getattr(task, "checkpoint", None)
+        for inner in [*task.tasks, *(parked.tasks if parked else ())]:
+            move(inner, moved)
+
+    for task in root.tasks:
+        move(task, run_id)
+    root.origin.root_id = run_id
+    # A decision is delivered to the id in its request.
+    for request in _requests(root.desk):
+        request.root_id, request.run_id = run_id, ids.get(request.run_id, request.run_id)
+
+
+def _requests(desk: Register) -> list[Request]:
+    holders: list[Ticket | Decision | Notice] = [
+        *desk.open.values(),
+        *desk.decisions,
+        *desk.notices,
+    ]
+    return [each.request for each in holders]
+
+
+def branch(root: Checkpoint, run_id: str) -> None:
+    """Make a fork's start: it shares no key, approval or conversation with the original."""
+    root.desk, root.ignored, root.seen = Register(), [], []
+    root.unread = root.finish = None
+    root.closing = False
+    root.origin.lineage, root.origin.conversation_id, root.origin.traceparent = "", None, None
+    rename(root, run_id)
+    for state in family(root):
+        state.conversation = None
+        for task in unaccounted(state):
+            requeue(state, task)
+        for step in state.steps:
+            if step.result is None:
+                asked = (d.request for d in step.decisions if d.request.kind == "approval")
+                if request := next(asked, None):
+                    step.ask = Ask(kind="approval", prompt=request.prompt)
+                step.decisions = []
