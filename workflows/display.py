@@ -3,15 +3,16 @@
 from temporalio import workflow
 
 from batonpass.types import attributes
+from batonpass.workflows.details import details
 from batonpass.workflows.execution import Execution, wait
 from batonpass.workflows.status import state_of
-from batonpass.workflows.summaries import text
 
 
 async def keep_current(run: Execution) -> None:
     def glance() -> tuple[object, ...]:
         state = run.state
-        return state_of(run), state.agent, state.turn, state.begun, run.desk.changes
+        work = state.turn, state.accounts.usage, len(state.tasks), len(run.tasks.running)
+        return state_of(run), state.agent, state.begun, work, run.desk.changes, state.ignored[-1:]
 
     while not run.closed:
         seen = glance()
@@ -36,4 +37,5 @@ def show(run: Execution, condition: str) -> None:
     ]
     if changes:
         workflow.upsert_search_attributes(changes)
-    workflow.set_current_details(f"{text(state.agent)} is {condition}.")
+    reason = run.ending.reason if run.ending else None
+    workflow.set_current_details(details(state, condition, reason, pending))

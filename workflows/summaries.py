@@ -1,16 +1,9 @@
 """The one-line summaries in the Temporal UI, which reads them as Markdown."""
 
-import re
-
-from batonpass.types.base import shorten
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.requests import Notice, Request
 from batonpass.types.steps import BaseStep
-
-
-def text(value: str, limit: int = 60) -> str:
-    """Someone else's words, as plain text on one line."""
-    return re.sub(r"([\\`*_\[\]<>&~|#!])", r"\\\1", shorten(" ".join(value.split()), limit))
+from batonpass.workflows.markdown import text as text
 
 
 def turn(state: Checkpoint) -> str:
@@ -41,8 +34,8 @@ def check(request: Request, consulting: bool) -> str:
 
 def notice(told: Notice) -> str:
     hook = "on_settled" if told.decision else "on_request"
-    return f"{text(told.request.agent)}: {text(hook)} for {told.request.id}"
+    return f"{text(told.request.agent)}: {hook} for {told.request.id}"
 
 
 def close(state: Checkpoint) -> str:
-    return f"{text(state.agent)}: {text('on_close')}"
+    return f"{text(state.agent)}: on_close"

@@ -1,0 +1,43 @@
+"""Names our signals in the Temporal UI's dialogs.
+
+The UI offers what the workflow's metadata lists. For the dynamic handler, which is what keeps a
+malformed signal harmless, that is one entry with no name.
+"""
+
+from typing import Any
+
+from temporalio import worker, workflow
+from temporalio.api.sdk.v1 import WorkflowMetadata
+from temporalio.common import RawValue
+from temporalio.converter import PayloadConverter
+
+from batonpass.types.family import FAMILY_SIGNAL
+from batonpass.types.start import WORKFLOW
+from batonpass.workflows.handlers import HANDLERS
+
+METADATA_QUERY = "__temporal_workflow_metadata"
+
+
+class SignalMenu(worker.Interceptor):
+    def workflow_interceptor_class(
+        self, input: worker.WorkflowInterceptorClassInput
+    ) -> type[worker.WorkflowInboundInterceptor]:
+        return _Inbound
+
+
+class _Inbound(worker.WorkflowInboundInterceptor):
+    async def handle_query(self, input: worker.HandleQueryInput) -> Any:
+        reply = await super().handle_query(input)
+        if input.query != METADATA_QUERY or workflow.info().workflow_type != WORKFLOW:
+            return reply
+        converter = PayloadConverter.default
+        metadata = converter.from_payload(reply.payload, WorkflowMetadata)
+        for menu in (
+            metadata.definition.signal_definitions,
+            metadata.definition.update_definitions,
+        ):
+            del menu[:]
+            for name in HANDLERS:
+                if name != FAMILY_SIGNAL:
+                    menu.add(name=name)
+        return RawValue(converter.to_payload(metadata))
