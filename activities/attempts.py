@@ -1,6 +1,7 @@
 """One attempt at an activity: its heartbeat, and what it leaves for the next attempt."""
 
 import asyncio
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,8 +12,7 @@ from temporalio.exceptions import ApplicationError
 from batonpass.types.base import shorten
 
 HEARTBEAT_SECONDS = 1
-DECLINES = 12
-"""How many times a step is left to other workers, spread over the grace period."""
+MAX_DECLINES = 40
 
 
 class Attempt:
@@ -42,11 +42,13 @@ class Attempt:
     def decline(self, cause: Exception, grace: float) -> None:
         """Leave the step to another worker. Returns once the grace period has been used up."""
         declined = self.notes.get("declined", 0)
-        if declined < DECLINES and grace > 0:
+        # Counted, not timed: a step may have been scheduled long before any worker saw it.
+        declines = min(math.ceil(grace), MAX_DECLINES)
+        if declined < declines:
             self.note(declined=declined + 1)
             if not self.may_have_started:
                 self.note(idle_until=self.number)
-            raise again(str(cause), grace / DECLINES, "NotOnThisWorker") from None
+            raise again(str(cause), grace / declines, "NotOnThisWorker") from None
 
     @contextmanager
     def beating(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from batonpass.activities import answers, conversations, lifecycle, planning
+from batonpass.activities import answers, conversations, lifecycle, planning, telemetry
 from batonpass.activities.attempts import Attempt, final
 from batonpass.activities.runtime import NotHere, Runtime
 from batonpass.activities.tool import call_tool
@@ -44,7 +44,10 @@ def _define(
         attempt = Attempt()
         try:
             with attempt.beating():
-                return pack(await work(runtime, unpack(given, kind.takes), attempt))
+                asked = unpack(given, kind.takes)
+                if caller := getattr(asked, "caller", None):
+                    telemetry.work_for(caller)
+                return pack(await work(runtime, asked, attempt))
         except NotHere as error:
             attempt.decline(error, runtime.deploy_grace)
             raise final(str(error), "NotOnAnyWorker") from None

@@ -23,6 +23,7 @@ from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model
 from batonpass.store import Store, data_converter
 from batonpass.types.errors import ConfigError
+from batonpass.worker.agent_spans import AgentSpans, drain
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.registry import register
 from batonpass.workflows.run import AgentRun
@@ -75,6 +76,7 @@ class Plugin(SimplePlugin):
         super().__init__(
             "batonpass",
             data_converter=lambda base: data_converter(self.store, *filter(None, [base])),
+            interceptors=[AgentSpans()],
             workflows=[AgentRun],
             workflow_runner=_pass_through,
         )
@@ -124,6 +126,7 @@ class Plugin(SimplePlugin):
     async def _open(self, client: Client) -> None:
         runtime, stack = self.check(), self._opened
         await register_attributes(client)
+        stack.push_async_callback(asyncio.to_thread, drain)
         stack.push_async_callback(self.store.close)
         if not self.store.is_default:
             await self.store.check()

@@ -130,12 +130,9 @@ class Execution:
         self._background: set[asyncio.Task[None]] = set()
         self._pacing = asyncio.Lock()
         self._paced_task = self._paced_bytes = 0
-        trace_id = digest(state.origin.lineage)
-        if state.origin.traceparent and len(parts := state.origin.traceparent.split("-")) == 4:
-            trace_id, flags = parts[1], parts[3]
-        else:
-            flags = "01"
-        self.span = f"00-{trace_id}-{digest(info.first_execution_run_id, length=16)}-{flags}"
+        span_id = digest(info.first_execution_run_id, length=16)
+        self.span = f"00-{digest(state.origin.lineage or self.id)}-{span_id}-01"
+        """A W3C `traceparent`. The worker's interceptor moves it into the caller's trace."""
 
     @property
     def is_root(self) -> bool:
