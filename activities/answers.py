@@ -1,5 +1,6 @@
 """Requests, on the worker: checking answers against users' types, answerers, and hooks."""
 
+import asyncio
 import logging
 
 from pydantic import TypeAdapter
@@ -8,6 +9,7 @@ from pydantic_core import to_json, to_jsonable_python
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.planning import invalid_arguments
 from batonpass.activities.runtime import Runtime
+from batonpass.agents.agent import Agent
 from batonpass.agents.answer_types import look_up
 from batonpass.agents.invoke import invoke
 from batonpass.types.activities import Checked, CheckInput, Noted, NoticeInput
@@ -16,28 +18,42 @@ from batonpass.types.requests import Answer
 
 logger = logging.getLogger("batonpass")
 
+ANSWERER_SECONDS = 60
+"""People do not see a request while an answerer has it."""
+
 
 async def check(runtime: Runtime, given: CheckInput, attempt: Attempt) -> Checked:
     if given.answer:
         return await _validate(runtime, given, given.answer)
-    request = given.ticket.request
-    for served in [runtime.agent(name) for name in given.ticket.answerers]:
-        name, answerer = served.agent.name, served.agent.answerer
+    for agent in [runtime.agent(name).agent for name in given.ticket.answerers]:
         try:
-            said = answerer and await invoke(answerer, request, runtime.context(given.caller))
-            if said is None:
-                continue
-            answer = said if isinstance(said, Answer) else Answer(ok=said)
-            answer = answer.model_copy(update={"id": request.id, "by": answer.by or name})
-            if misfit := given.ticket.misfit(answer):
-                raise ValueError(misfit)
-            checked = await _validate(runtime, given, answer)
-            if checked.answer:
-                return checked
-            raise ValueError(checked.cause)
+            async with asyncio.timeout(ANSWERER_SECONDS):
+                if answer := await _consult(runtime, given, agent):
+                    return Checked(answer=answer)
         except Exception:
-            logger.exception("The answerer of %s failed, so request %s passes up", name, request.id)
+            id = given.ticket.request.id
+            logger.exception("The answerer of %s failed, so request %s passes up", agent.name, id)
     return Checked()
+
+
+async def _consult(runtime: Runtime, given: CheckInput, agent: Agent) -> Answer | None:
+    # A copy, so that no answerer can change what the next one is shown.
+    request, ctx = given.ticket.request.model_copy(deep=True), runtime.context(given.caller)
+    said = await invoke(agent.answerer, request, ctx) if agent.answerer else None
+    if said is None:
+        return None
+    answer = said if isinstance(said, Answer) else Answer(ok=said)
+    if answer.always:
+        raise ValueError('an answerer cannot say "always", which would reach beyond its subtree')
+    answer = answer.model_copy(
+        update={"id": given.ticket.request.id, "by": answer.by or agent.name}
+    )
+    if misfit := given.ticket.misfit(answer):
+        raise ValueError(misfit)
+    checked = await _validate(runtime, given, answer)
+    if not checked.answer:
+        raise ValueError(checked.cause)
+    return checked.answer
 
 
 async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Checked:
@@ -60,11 +76,8 @@ async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Chec
 
 
 async def notify(runtime: Runtime, given: NoticeInput, attempt: Attempt) -> Noted:
-    served, ctx, notice = (
-        runtime.agent(given.caller.agent),
-        runtime.context(given.caller),
-        given.notice,
-    )
+    served, notice = runtime.agent(given.caller.agent), given.notice
+    ctx = runtime.context(given.caller)
     if notice.decision:
         await served.fire("on_settled", ctx, notice.decision, notice.note)
         return Noted()

@@ -14,7 +14,7 @@ from batonpass.agents.context import RunContext
 from batonpass.types.activities import PlanInput, Planned
 from batonpass.types.base import JsonObject, explain, shorten
 from batonpass.types.messages import Call
-from batonpass.types.steps import CallTool, Step
+from batonpass.types.steps import CallTool, RunTasks, Step
 
 MAX_CALLS = 1000
 _OBJECT: TypeAdapter[dict[str, Any]] = TypeAdapter(JsonObject)
@@ -58,16 +58,21 @@ async def plan_calls(
 
 async def replan(runtime: Runtime, given: PlanInput, attempt: Attempt) -> Planned:
     """The step for arguments that a person has edited and approved."""
+    ctx = runtime.context(given.caller)
     try:
-        action = await runtime.agent(given.caller.agent).action(given.tool, given.caller)
+        served = runtime.agent(given.caller.agent)
+        action = await served.action(given.tool, given.caller)
     except NotHere as error:
         attempt.decline(error, runtime.deploy_grace)
         step: Step = _error(str(error))
     else:
         try:
-            step, _ = _step(action, given.arguments, runtime.context(given.caller))
+            step, values = _step(action, given.arguments, ctx)
         except Exception as error:
             step = _error(invalid_arguments(given.tool, error))
+        if isinstance(step, RunTasks):
+            # For the workflow to use if the edit has brought in another agent.
+            step.ask = await action.gate(values, ctx, served.always_key(action))
     step.name, step.arguments = given.tool, given.arguments
     return Planned(step=step)
 

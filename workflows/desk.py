@@ -11,7 +11,7 @@ from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Answer, Decision, Ticket, Withdrawal
-from batonpass.workflows import notices, summaries
+from batonpass.workflows import board, notices, summaries
 from batonpass.workflows.execution import Execution, Halted, cause_of, wait
 from batonpass.workflows.rules.desk import needs_types
 
@@ -34,6 +34,12 @@ async def decide(run: Execution, ticket: Ticket) -> Decision:
         while not (decision := run.asked[id]):
             await run.until(lambda: run.asked[id])
         return decision
+    except Halted:
+        # A parent takes down a cancelled child's requests, unless it was itself terminated.
+        if run.ending and run.ending.abort and not run.is_root and len(run.asked) == 1:
+            order = Withdrawal(position=run.state.position, reason=f"{run.state.agent} has stopped")
+            run.chore(withdraw(run, order), "withdrawing its requests")
+        raise
     finally:
         del run.asked[id]
 
@@ -65,6 +71,7 @@ async def staff(run: Execution) -> None:
     desk = run.desk
     run.serve(_expire(run), "a request's expiry")
     run.serve(notices.post(run), "a request's hooks")
+    run.serve(board.keep_posted(run), "posting its requests")
     consulted: set[str] = set()
     seen = -1
 
@@ -88,9 +95,9 @@ async def staff(run: Execution) -> None:
 
 async def answer(run: Execution, given: Answer) -> Receipt:
     """The first valid answer wins, even if it takes an activity to know that it is valid."""
+    if not run.is_root:
+        raise Refused(f"requests are answered at the root, {run.state.origin.root_id}")
     async with run.answering.setdefault(given.id, asyncio.Lock()):
-        if not run.is_root:
-            raise Refused(f"requests are answered at the root, {run.state.origin.root_id}")
         if decision := run.desk.earlier(given):
             return Receipt(decision=decision)
         ticket = run.desk.admit(given, workflow.now())

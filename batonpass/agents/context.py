@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from batonpass.agents.answer_types import reference
 from batonpass.types.artifacts import Artifact, ArtifactType
 from batonpass.types.base import explain
-from batonpass.types.requests import Ask, Decision, RequestKind
+from batonpass.types.requests import Ask, Decision, Question
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class ToolContext(RunContext):
     artifacts: Artifacts = field(default_factory=Artifacts)
     decisions: Sequence[Decision] = ()
     """All that people have decided about this call."""
-    _read: list[Decision] = field(default_factory=list, init=False, repr=False)
+    _read: set[int] = field(default_factory=set, init=False, repr=False)
 
     @property
     def approval(self) -> Decision | None:
@@ -89,49 +89,53 @@ class ToolContext(RunContext):
         choices: Sequence[str] = (),
         data: Any = None,
         expires_in: timedelta | float | None = None,
-        kind: RequestKind = "input",
+        kind: Literal["input", "question"] = "input",
     ) -> T:
         """A person's answer. Until there is one, this suspends the tool.
 
         The tool then runs again from its start, so ask before doing anything that has an effect.
+        An answer fits only the question that it was given to: the same prompt, choices and data.
         If the request is rejected, the tool is not run again and the model is told.
         """
-        adapter, name = TypeAdapter(type), reference(type)
-        while decision := self._next_answer():
+        name, adapter = reference(type), TypeAdapter(type)
+        ask = Ask(
+            kind=kind,
+            prompt=prompt,
+            choices=list(choices),
+            data=to_jsonable_python(data),
+            answer_schema=adapter.json_schema(),
+            answer_type=name,
+            expires_in=seconds(expires_in),
+        )
+        while True:
             try:
-                return adapter.validate_json(to_json(decision.data))
+                return adapter.validate_json(to_json(self._answer_to(ask).data))
             except ValidationError as error:
                 # The type has changed since the answer was checked.
-                prompt += f" (The last answer did not fit: {explain(error)})"
-        raise Suspended(
-            Ask(
-                kind=kind,
-                prompt=prompt,
-                choices=list(choices),
-                data=to_jsonable_python(data),
-                answer_schema=adapter.json_schema(),
-                answer_type=name,
-                expires_in=seconds(expires_in),
-            )
-        )
+                ask.prompt += f" (The last answer did not fit: {explain(error)})"
 
     def authorize(
         self, prompt: str, url: str, *, expires_in: timedelta | float | None = None
     ) -> Decision:
-        """Suspend the tool, as `ask` does, until a person says that they have been to the URL."""
-        if decision := self._next_answer():
-            return decision
-        raise Suspended(
-            Ask(kind="authorization", prompt=prompt, url=url, expires_in=seconds(expires_in))
-        )
+        """Suspend the tool, as `ask` does, until a person says that they have been to the URL.
 
-    def _next_answer(self) -> Decision | None:
-        own = ("question", "input", "authorization")
-        answers = [decision for decision in self.decisions if decision.request.kind in own]
-        if len(self._read) == len(answers):
-            return None
-        self._read.append(answers[len(self._read)])
-        return self._read[-1]
+        The URL may differ each time that the tool runs.
+        """
+        ask = Ask(kind="authorization", prompt=prompt, url=url, expires_in=seconds(expires_in))
+        return self._answer_to(ask)
+
+    def _answer_to(self, ask: Ask) -> Decision:
+        for index, decision in enumerate(self.decisions):
+            if index not in self._read and _wording(decision.request) == _wording(ask):
+                self._read.add(index)
+                return decision
+        raise Suspended(ask)
+
+
+def _wording(question: Question) -> tuple[object, ...]:
+    # As it comes back from the wire, where NaN is null.
+    data = from_json(to_json(question.data, inf_nan_mode="null"))
+    return question.kind, question.prompt, question.choices, data
 
 
 def seconds(duration: timedelta | float | None) -> float | None:

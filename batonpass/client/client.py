@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, Self, TypedDict, Unpack
 
 import temporalio.client
@@ -16,6 +17,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from batonpass.client import recovery, search
 from batonpass.client.connection import connect
 from batonpass.client.groups import current_group
 from batonpass.client.orders import Address
@@ -27,6 +29,7 @@ from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
 from batonpass.types.budget import Budget
 from batonpass.types.errors import Refused
 from batonpass.types.payloads import pack
+from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import WORKFLOW, RunInput
 from batonpass.workflows.rules.lifecycle import origin_of
 from batonpass.workflows.rules.tasks import MAX_ID_BYTES
@@ -93,6 +96,42 @@ class Client:
         """The run, or the child, with this id. Nothing is looked up until it is used."""
         return Run(self, id, output_type)
 
+    async def pending(
+        self,
+        *,
+        agent: str | None = None,
+        kind: RequestKind | None = None,
+        label: str | None = None,
+        limit: int = search.DEFAULT_LIMIT,
+        page: str | None = None,
+    ) -> search.Page[Request]:
+        """The open requests of at most `limit` runs, newest run first. It needs no worker.
+
+        `agent` is the one that asks, at any depth.
+        """
+        return await search.find_requests(self, agent, kind, label, limit, page)
+
+    async def list(
+        self,
+        *,
+        limit: int = search.DEFAULT_LIMIT,
+        page: str | None = None,
+        **filters: Unpack[search.RunFilters],
+    ) -> search.Page[search.RunInfo]:
+        """Runs, the open ones first. `children`, `root` or `task` brings in their children."""
+        return await search.find_runs(self, filters, limit, page)
+
+    async def resume(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        id: str | None = None,
+        model: str | None = None,
+        budget: Budget | None = None,
+    ) -> Run[Any]:
+        """Go on with a run that was exported to a file."""
+        return await recovery.resume(self, path, id=id, model=model, budget=budget)
+
     async def has_worker(self, task_queue: str | None = None) -> bool:
         """Whether a worker has polled lately. The server remembers one for a few minutes."""
         found = await self.temporal.workflow_service.describe_task_queue(
@@ -122,12 +161,18 @@ class Client:
         except ValidationError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
         with suppress(WorkflowAlreadyStartedError):
-            await self._launch(id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+            await self.launch(id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
         return Run(self, id, output_type, Address(id))
 
-    async def _launch(
-        self, id: str, given: RunInput, reuse: WorkflowIDReusePolicy, task_queue: str | None = None
-    ) -> None:
+    async def launch(
+        self,
+        id: str,
+        given: RunInput,
+        reuse: WorkflowIDReusePolicy,
+        task_queue: str | None = None,
+        **options: Any,
+    ) -> str:
+        """Start an execution, and give its Temporal run id. `options` go to `start_workflow`."""
         try:
             payload = pack(given)
         except ValueError as error:
@@ -140,24 +185,22 @@ class Client:
             )
         origin = given.checkpoint.origin if given.checkpoint else origin_of(given, id, "")
         searchable = attributes.at_start(origin.model_copy(update={"root_id": id}), given.agent)
-        for search_attributes in (searchable, None):
-            try:
-                await self.temporal.start_workflow(
-                    WORKFLOW,
-                    payload,
-                    id=id,
-                    task_queue=task_queue or self.task_queue,
-                    id_reuse_policy=reuse,
-                    search_attributes=search_attributes,
-                    static_summary=text(given.agent),
-                )
-                return
-            except RPCError as error:
-                # Before the first worker has registered them, the run sets them itself, later.
-                unregistered = "search attribute" in error.message.lower()
-                if not (
-                    error.status == RPCStatusCode.INVALID_ARGUMENT
-                    and unregistered
-                    and search_attributes
-                ):
-                    raise
+        start = partial(
+            self.temporal.start_workflow,
+            WORKFLOW,
+            payload,
+            id=id,
+            task_queue=task_queue or self.task_queue,
+            id_reuse_policy=reuse,
+            static_summary=text(given.agent),
+            **options,
+        )
+        try:
+            handle = await start(search_attributes=searchable)
+        except RPCError as error:
+            invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
+            if not (invalid and "search attribute" in error.message.lower()):
+                raise
+            # Before the first worker has registered them, the run sets them itself, later.
+            handle = await start()
+        return handle.result_run_id or ""

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
+from pydantic_core import to_json
 
 from batonpass.types.base import Json, JsonObject, Strict, Wire
 
@@ -11,6 +12,8 @@ RequestKind = Literal["approval", "question", "input", "authorization", "unknown
 
 HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
+
+BOARD_MEMO = "batonpass.pending"
 
 
 class Question(Wire):
@@ -51,6 +54,16 @@ class Request(Question):
     opened_at: datetime
     expires_at: datetime | None = None
 
+    def matches(self, agent: str | None, kind: RequestKind | None) -> bool:
+        return agent in (None, self.agent) and kind in (None, self.kind)
+
+
+class Board(Wire):
+    """What a root's memo holds."""
+
+    requests: list[Request] | None = []
+    """None if they take too much room, and the run must be asked."""
+
 
 class Answer(Strict):
     id: str = Field(default="", max_length=200)
@@ -89,6 +102,11 @@ class Decision(Wire):
     always: bool = False
     key: str | None = None
 
+    @property
+    def edited(self) -> bool:
+        # As JSON, in which 1 is not true.
+        return to_json(self.arguments) != to_json(self.request.arguments)
+
 
 class Ticket(Wire):
     """A request as the root's desk holds it."""
@@ -107,6 +125,9 @@ class Ticket(Wire):
             return f'"always" is not allowed for this request of {request.tool}'
         if answer.arguments is not None and request.kind != "approval":
             return "only an approval takes edited arguments"
+        # Or else answering "no", as if to a question, would approve.
+        if answer.ok and answer.data is not None and request.kind in ("approval", "error"):
+            return "this request takes no data: approve it or reject it"
         if answer.ok and request.choices and answer.data not in request.choices:
             return f"data must be one of: {', '.join(map(repr, request.choices))}"
         if answer.ok and request.kind in ("question", "input") and answer.data is None:

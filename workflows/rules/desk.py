@@ -51,11 +51,20 @@ class Desk:
         decision = self._decided.get(answer.id)
         return decision if decision and answer.key and decision.key == answer.key else None
 
+    def how_it_ended(self, id: str) -> str | None:
+        decision = self._decided.get(id)
+        if decision is None:
+            return None
+        verdict = "yes" if decision.ok else "no"
+        answered = f"was already answered by {decision.by or 'someone'} ({verdict})"
+        unanswered = {"expired": "has expired", "withdrawn": "was withdrawn"}
+        return f"request {id} {unanswered.get(decision.how, answered)}"
+
     def admit(self, answer: Answer, now: datetime) -> Ticket:
         """The ticket that an answer can settle, as far as can be told without users' types."""
         self.expire(now)
-        if decision := self._decided.get(answer.id):
-            raise Refused(f"request {answer.id} {_how_it_ended(decision)}")
+        if cause := self.how_it_ended(answer.id):
+            raise Refused(cause)
         ticket = self.books.open.get(answer.id)
         if ticket is None:
             raise Refused(f"no such request: {answer.id!r}")
@@ -119,12 +128,3 @@ class Desk:
 def needs_types(ticket: Ticket, answer: Answer) -> bool:
     """Whether only a worker can say if the answer fits."""
     return answer.ok and (answer.arguments is not None or ticket.answer_type is not None)
-
-
-def _how_it_ended(decision: Decision) -> str:
-    if decision.how == "expired":
-        return "has expired"
-    if decision.how == "withdrawn":
-        return "was withdrawn"
-    verdict = "yes" if decision.ok else "no"
-    return f"was already answered by {decision.by or 'someone'} ({verdict})"

@@ -7,7 +7,7 @@ from temporalio import workflow
 from batonpass.types.activities import PLAN, PlanInput
 from batonpass.types.artifacts import as_text
 from batonpass.types.requests import HAPPENED, Ask, Decision, Question, Request, Ticket
-from batonpass.types.steps import Step, StepResult
+from batonpass.types.steps import RunTasks, Step, StepResult
 from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution
 
@@ -15,7 +15,7 @@ from batonpass.workflows.execution import Execution
 async def pass_gate(run: Execution, step: Step, ask: Ask) -> Step:
     """The step as the decision leaves it: finished, free to run, or planned anew."""
     decision = await desk.decide(run, _ticket(run, step, ask))
-    decisions = [*step.decisions, decision]
+    decisions, again = [*step.decisions, decision], None
     if not decision.ok:
         step.fail(_refusal(decision))
     elif ask.kind == "unknown_outcome" and decision.data == HAPPENED:
@@ -23,12 +23,20 @@ async def pass_gate(run: Execution, step: Step, ask: Ask) -> Step:
         step.result = StepResult(
             text=f"The call's result was lost, but a person confirms that it took effect.{note}"
         )
-    elif decision.arguments != step.arguments:
+    elif decision.edited:
         given = PlanInput(caller=run.caller(), tool=step.name, arguments=decision.arguments)
         planned = await run.call(PLAN, given, summaries.replan(run.state, step))
+        # A yes for some agents is no yes for another, whose own prompt nobody has seen.
+        again = planned.step.ask if _reach(planned.step) - _reach(step) else None
         step = planned.step.model_copy(update={"id": step.id})
-    step.ask, step.decisions = None, decisions
+    step.ask, step.decisions = again, decisions
     return step
+
+
+def _reach(step: Step) -> set[str]:
+    """The agents that a step would start."""
+    assignments = step.assignments if isinstance(step, RunTasks) else []
+    return {each.agent for first in assignments for each in (first, first.then) if each}
 
 
 def _ticket(run: Execution, step: Step, ask: Ask) -> Ticket:

@@ -1,0 +1,48 @@
+"""Reading and answering one run's requests, whether or not a worker is up."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+
+from batonpass.client import orders
+from batonpass.client.lookup import describe, root_of
+from batonpass.client.recovery import checkpoint_of
+from batonpass.types.control import Receipt
+from batonpass.types.requests import BOARD_MEMO, Answer, Board, Request
+from batonpass.workflows.rules.desk import Desk
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+
+async def open_requests(client: "Client", run_id: str) -> list[Request]:
+    """Those of a run, or of a child, and of all under it."""
+    handle = client.temporal.get_workflow_handle
+    root_id, position = await root_of(handle(run_id), client.temporal.data_converter)
+    requests = await posted_by(client, await describe(handle(root_id)))
+    return [each for each in requests if tuple(each.position[: len(position)]) == position]
+
+
+async def posted_by(client: "Client", root: WorkflowExecutionDescription) -> list[Request]:
+    if root.status != WorkflowExecutionStatus.RUNNING:
+        return []
+    requests = Board.model_validate(await root.memo_value(BOARD_MEMO, {})).requests
+    if requests is None:
+        requests = Desk((await checkpoint_of(client, root.id)).desk).pending()
+    # With no worker up, nothing has taken down those that have expired.
+    now = datetime.now(UTC)
+    return [each for each in requests if not each.expires_at or each.expires_at > now]
+
+
+async def deliver_answer(client: "Client", root_id: str, answer: Answer) -> Receipt:
+    try:
+        return await orders.deliver(client, root_id, "answer", answer)
+    except orders.Ended as ended:
+        # An answer is often all that a run was waiting for, so a second one finds it closed.
+        desk = Desk((await checkpoint_of(client, root_id)).desk)
+        if decision := desk.earlier(answer):
+            return Receipt(decision=decision)
+        if cause := desk.how_it_ended(answer.id):
+            raise orders.Ended(f"{cause}. {ended}") from None
+        raise

@@ -1,0 +1,256 @@
+"""Finding runs and open requests across the namespace, through the search attributes.
+
+The index lags, so it only names candidates. What is reported comes from each run's own record.
+"""
+
+import asyncio
+import base64
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, get_args
+
+from temporalio.client import (
+    WorkflowExecution,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+)
+from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.client.lookup import describe
+from batonpass.client.requests import posted_by
+from batonpass.types import attributes
+from batonpass.types.base import Wire
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.requests import Request, RequestKind
+from batonpass.types.start import WORKFLOW
+
+if TYPE_CHECKING:
+    from batonpass.client.client import Client
+
+T = TypeVar("T")
+
+DEFAULT_LIMIT, MAX_LIMIT = 50, 1000
+LOOKUPS_AT_ONCE = 16
+
+RunState = Literal["running", "suspended", "idle"]
+RunStatus = Literal["running", "completed", "failed", "cancelled", "terminated", "timed_out"]
+STATUSES: dict[RunStatus, WorkflowExecutionStatus] = {
+    "running": WorkflowExecutionStatus.RUNNING,
+    "completed": WorkflowExecutionStatus.COMPLETED,
+    "failed": WorkflowExecutionStatus.FAILED,
+    "cancelled": WorkflowExecutionStatus.CANCELED,
+    "terminated": WorkflowExecutionStatus.TERMINATED,
+    "timed_out": WorkflowExecutionStatus.TIMED_OUT,
+}
+_NAMES = {status: name for name, status in STATUSES.items()}
+
+
+class Page(list[T]):
+    next_page: str | None = None
+    """Pass it as `page`, with the same filters, for more. None on the last page."""
+
+
+class RunInfo(Wire):
+    """With encryption keys, `task`, `group` and `label` are digests."""
+
+    id: str
+    status: RunStatus
+    """Temporal's."""
+    state: str | None = None
+    """While it runs: running, suspended or idle. Afterwards: how it ended, if it could say."""
+    agent: str | None = None
+    root: str | None = None
+    task: str | None = None
+    group: str | None = None
+    label: str | None = None
+    started_at: datetime
+    """Of its latest execution."""
+    closed_at: datetime | None = None
+
+
+class RunFilters(TypedDict, total=False):
+    agent: str | None
+    state: RunState | None
+    status: RunStatus | None
+    root: str | None
+    task: str | None
+    group: str | None
+    label: str | None
+    since: datetime | None
+    children: bool
+
+
+async def find_requests(
+    client: "Client",
+    agent: str | None,
+    kind: RequestKind | None,
+    label: str | None,
+    limit: int,
+    page: str | None,
+) -> Page[Request]:
+    _check_choice("kind", kind, get_args(RequestKind))
+    clauses = [_status_is("running"), *_private(client, {attributes.LABEL: label})]
+    kinds = [kind] if kind else get_args(RequestKind)
+    clauses.append(_among(attributes.WAITING, attributes.waiting(kinds, ())))
+    if agent is not None:
+        tags = [attributes.agent_tag(agent), attributes.MANY_AGENTS]
+        clauses.append(_among(attributes.WAITING, tags))
+
+    async def matching(run: WorkflowExecutionDescription) -> list[Request]:
+        return [each for each in await posted_by(client, run) if each.matches(agent, kind)]
+
+    try:
+        return await _search(client, clauses, matching, limit, page)
+    except _Unregistered:
+        return Page()
+
+
+async def find_runs(
+    client: "Client", filters: RunFilters, limit: int, page: str | None
+) -> Page[RunInfo]:
+    if unknown := filters.keys() - RunFilters.__annotations__.keys():
+        raise TypeError(f"There is no filter named {unknown.pop()!r}.")
+    state, status = filters.get("state"), filters.get("status")
+    _check_choice("state", state, get_args(RunState))
+    _check_choice("status", status, STATUSES)
+    # A terminated run keeps the state that it was last in.
+    statuses = {each for each in (status, state and "running") if each}
+    temporals = ["ExecutionStatus != 'ContinuedAsNew'", *map(_status_is, statuses)]
+    if since := filters.get("since"):
+        temporals.append(f"StartTime >= '{since.astimezone(UTC).isoformat()}'")
+
+    root, task = filters.get("root"), filters.get("task")
+    public = {
+        attributes.AGENT: filters.get("agent"),
+        attributes.STATE: state,
+        attributes.ROOT: root,
+    }
+    private = {attributes.GROUP: filters.get("group"), attributes.LABEL: filters.get("label")}
+    ours = [*_equal(public), *_private(client, private | {attributes.TASK: task})]
+    with_children = filters.get("children") or root is not None or task is not None
+    roots = [] if with_children else [f"{attributes.TASK.name} IS NULL"]
+
+    async def matching(run: WorkflowExecutionDescription) -> list[RunInfo]:
+        info = _info(run)
+        return [info] if statuses <= {info.status} and state in (None, info.state) else []
+
+    try:
+        return await _search(client, [*temporals, *ours, *roots], matching, limit, page)
+    except _Unregistered:
+        return Page() if ours else await _search(client, temporals, matching, limit, page)
+
+
+class _Unregistered(Exception):
+    """No worker has served the namespace yet, so no run has an attribute or a child."""
+
+
+async def _search(
+    client: "Client",
+    clauses: list[str],
+    read: Callable[[WorkflowExecutionDescription], Awaitable[list[T]]],
+    limit: int,
+    page: str | None,
+) -> Page[T]:
+    if not 1 <= limit <= MAX_LIMIT:
+        raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
+    query = " AND ".join([f"WorkflowType = '{WORKFLOW}'", *clauses])
+    slots = asyncio.Semaphore(LOOKUPS_AT_ONCE)
+
+    async def look_up(listed: WorkflowExecution) -> tuple[str, list[T]] | None:
+        async with slots:
+            run = await _current(client, listed)
+            return run and (run.id, await read(run))
+
+    found: Page[T] = Page()
+    while True:
+        candidates, found.next_page = await _candidates(client, query, limit, page)
+        for items in dict(filter(None, await asyncio.gather(*map(look_up, candidates)))).values():
+            found.extend(items)
+        if found or not (page := found.next_page):
+            return found
+
+
+async def _candidates(
+    client: "Client", query: str, limit: int, page: str | None
+) -> tuple[list[WorkflowExecution], str | None]:
+    bad_page = Refused("page must be the next_page of an earlier search with the same filters.")
+    try:
+        token = base64.urlsafe_b64decode(page) if page else None
+    except ValueError:
+        raise bad_page from None
+    listing = client.temporal.list_workflows(query, page_size=limit, next_page_token=token)
+    try:
+        await listing.fetch_next_page()
+    except RPCError as error:
+        if error.status == RPCStatusCode.INVALID_ARGUMENT and "Batonpass" in error.message:
+            raise _Unregistered from None
+        if page and "token" in error.message:
+            raise bad_page from None
+        raise
+    following = base64.urlsafe_b64encode(listing.next_page_token or b"").decode()
+    return list(listing.current_page or ()), following or None
+
+
+async def _current(
+    client: "Client", listed: WorkflowExecution
+) -> WorkflowExecutionDescription | None:
+    """The run as it is now, unless a retry or a new run has taken the listed one's id."""
+    handle = client.temporal.get_workflow_handle
+    try:
+        latest = await describe(handle(listed.id))
+        if latest.run_id == listed.run_id:
+            return latest
+        if listed.status != WorkflowExecutionStatus.RUNNING:
+            return None
+        earlier = await describe(handle(listed.id, run_id=listed.run_id))
+    except RunNotFound:
+        return None
+    return latest if earlier.raw_info.first_run_id == latest.raw_info.first_run_id else None
+
+
+def _info(run: WorkflowExecutionDescription) -> RunInfo:
+    value = run.typed_search_attributes.get
+    status = _NAMES.get(run.status or WorkflowExecutionStatus.RUNNING, "running")
+    state = value(attributes.STATE)
+    return RunInfo(
+        id=run.id,
+        status=status,
+        state=None if status != "running" and state in get_args(RunState) else state,
+        agent=value(attributes.AGENT),
+        root=value(attributes.ROOT),
+        task=value(attributes.TASK),
+        group=value(attributes.GROUP),
+        label=value(attributes.LABEL),
+        started_at=run.start_time,
+        closed_at=run.close_time,
+    )
+
+
+def _check_choice(name: str, value: str | None, choices: Iterable[str]) -> None:
+    if value is not None and value not in choices:
+        raise Refused(f"{name} must be one of: {', '.join(choices)}.")
+
+
+def _status_is(status: RunStatus) -> str:
+    return f"ExecutionStatus = '{STATUSES[status].name.title().replace('_', '')}'"
+
+
+def _private(client: "Client", texts: Mapping[SearchAttributeKey[str], str | None]) -> list[str]:
+    return _equal(texts, private=client.store.keys is not None)
+
+
+def _equal(texts: Mapping[SearchAttributeKey[str], str | None], private: bool = False) -> list[str]:
+    return [
+        f"{key.name} = {_quoted(attributes.keyword(text, private=private))}"
+        for key, text in texts.items()
+        if text is not None
+    ]
+
+
+def _among(key: SearchAttributeKey[Any], texts: Iterable[str]) -> str:
+    return f"{key.name} IN ({', '.join(map(_quoted, texts))})"
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
