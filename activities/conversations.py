@@ -8,6 +8,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import Runtime
 from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Nothing, SaveInput
+from batonpass.types.messages import Entry, Summary
+
+EVERYTHING = 2**31 - 1
 
 
 async def claim(runtime: Runtime, given: ClaimInput, attempt: Attempt) -> Claimed:
@@ -41,10 +44,22 @@ async def _is_running(holder: Holder) -> bool:
 async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Nothing:
     conversations = runtime.store.conversations
     log = await runtime.transcripts.log(LogTail(start=given.end))
-    entries = [entry.encode() for entry in log[given.start :]]
+    entries = log[given.start :]
+    if any(isinstance(entry, Summary) for entry in entries):
+        stored = len(await conversations.read(given.conversation, EVERYTHING))
+        if stored > given.start:
+            entries = [_widen(entry, at, given.base) for at, entry in enumerate(entries, stored)]
+    encoded = [entry.encode() for entry in entries]
     await conversations.append(
-        given.conversation, given.writer, given.start - given.base, entries, given.agent
+        given.conversation, given.writer, given.start - given.base, encoded, given.agent
     )
     if given.release:
         await conversations.release(given.conversation, given.release.model_dump_json())
     return Nothing()
+
+
+def _widen(entry: Entry, at: int, base: int) -> Entry:
+    """Other runs had their turn while this one was stopped. Its summary must not hide theirs."""
+    if not isinstance(entry, Summary):
+        return entry
+    return entry.model_copy(update={"keep": entry.keep + at - base})

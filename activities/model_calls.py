@@ -30,9 +30,11 @@ class ModelCaller:
     attempt: Attempt
 
     def __post_init__(self) -> None:
+        # Counted apart from Temporal's attempts, since a worker's crash is not the model's fault.
+        self.failures = self.attempt.notes.get("model_failures", 0)
         each = self.served.agent.model_settings.max_attempts
-        self.rank = min((self.attempt.tries - 1) // each, len(self.models) - 1)
-        self.tries = self.attempt.tries - self.rank * each
+        self.rank = min(self.failures // each, len(self.models) - 1)
+        self.tries = self.failures + 1 - self.rank * each
         self.model = self.models[self.rank]
 
     async def complete(self, request: ModelRequest) -> ModelReply:
@@ -62,6 +64,7 @@ class ModelCaller:
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
         if not error.retryable:
             return final(str(error), "ModelError")
+        self.attempt.note(model_failures=self.failures + 1)
         if self.tries < max_attempts:
             jittered = backoff(self.tries) * random.uniform(0.75, 1)
             delay = jittered if error.retry_after is None else error.retry_after
@@ -70,7 +73,7 @@ class ModelCaller:
             return again(
                 f"{error} (next: {self.models[self.rank + 1].name})", 0, "ModelUnavailable"
             )
-        return final(f"{error} (attempts: {self.attempt.tries})", "ModelUnavailable")
+        return final(f"{error} (attempts: {self.failures + 1})", "ModelUnavailable")
 
 
 async def report_metrics(served: Served, ctx: RunContext, **metrics: float) -> None:

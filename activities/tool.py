@@ -13,7 +13,7 @@ from batonpass.activities.model_calls import report_metrics
 from batonpass.activities.planning import invalid_arguments
 from batonpass.activities.runtime import NotHere, Runtime, Served
 from batonpass.agents.context import Artifacts, Suspended, ToolContext
-from batonpass.agents.tool import BaseTool, ToolError
+from batonpass.agents.tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
@@ -97,11 +97,12 @@ async def _outcome(
     ended = cut_short or work.result()
     if isinstance(ended, ToolOutcome):
         return ended
-    cause = ended if isinstance(ended, str) else explain(ended)
+    unknown = isinstance(ended, str | OutcomeUnknown)
+    cause = explain(ended) if isinstance(ended, Exception) and not unknown else str(ended)
     details = activity.cancellation_details()
     if repeatable and not (details and details.cancel_requested):
         raise again(cause, backoff(attempt.tries), "ToolFailed")
-    if cut_short:
+    if unknown:
         return ToolOutcome(status="unknown", text=cause)
     if policy.on_error == "ask":
         prompt = f"{tool.name} failed: {cause}. Try it again?"

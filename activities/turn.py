@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import TypeVar
 
 from temporalio import activity
 
-from batonpass.activities import compaction
+from batonpass.activities import cuts
 from batonpass.activities.attempts import Attempt, again, backoff, final
+from batonpass.activities.compaction import compact
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.planning import plan_calls
 from batonpass.activities.runtime import NotHere, Runtime, Served
@@ -60,7 +62,9 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
     model = ModelCaller(runtime, served, given.caller, ctx, models, attempt)
     log = await runtime.transcripts.log(given.log)
     actions = await _offer(served, given, attempt)
-    if given.first and served.hook("on_spawn") and not attempt.notes.get("spawned"):
+    # A summary is no turn, so the first turn may be asked for again after one.
+    first = given.first and not any(entry.role == "summary" for entry in log[given.base :])
+    if first and served.hook("on_spawn") and not attempt.notes.get("spawned"):
         await _users("on_spawn hook", served.fire("on_spawn", ctx))
         attempt.note(spawned=1)
     request = ModelRequest(
@@ -71,13 +75,15 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
         settings=agent.model_settings,
         output_schema=served.output.schema if served.output else None,
     )
-    if compaction.is_due(agent.compact_at, request, log):
-        return await compaction.compact(model, request, log, given.base)
+    if cut := cuts.for_size(log, request, agent.compact_at):
+        return await compact(model, request, given, log, cut)
     await _users("before_turn hook", served.fire("before_turn", ctx, request))
     try:
         reply = await model.complete(request)
     except ModelError as overflow:
-        return await compaction.compact(model, request, log, given.base, overflow)
+        if cut := cuts.for_overflow(log):
+            return await compact(model, request, given, log, cut)
+        raise final(f"{overflow} (no older turns are left to summarise)", "ModelError") from None
     await _users("after_turn hook", served.fire("after_turn", ctx, reply))
     return await _decide(served, actions, ctx, log, reply, given.turn, model.model.name)
 
@@ -88,8 +94,10 @@ async def _offer(served: Served, given: TurnInput, attempt: Attempt) -> dict[str
     except (ConfigError, NotHere):
         raise
     except Exception as error:
-        if attempt.tries < served.agent.model_settings.max_attempts:
-            raise again(str(error), backoff(attempt.tries), "ToolsUnavailable") from None
+        tries = attempt.notes.get("tool_failures", 0) + 1
+        attempt.note(tool_failures=tries)
+        if tries < served.agent.model_settings.max_attempts:
+            raise again(str(error), backoff(tries), "ToolsUnavailable") from None
         raise final(str(error), "ToolsUnavailable") from None
 
 
@@ -140,8 +148,8 @@ def _conclude(served: Served, text: str, log: Sequence[Entry], result: TurnResul
         problem = explain(error)
         correction = f"Your answer does not fit the required JSON Schema: {problem}. Answer again."
         result.entries.append(UserMessage(text=correction, by=OURS))
-        recent = [e for e in log[-2 * (OUTPUT_ATTEMPTS - 1) :] if isinstance(e, UserMessage)]
-        if [message.by for message in recent] == [OURS] * (OUTPUT_ATTEMPTS - 1):
-            result.failure = (
-                f"{OUTPUT_ATTEMPTS} answers in a row did not fit output_type: {problem}"
-            )
+        senders = (entry.by for entry in reversed(log) if isinstance(entry, UserMessage))
+        corrections = 1 + len(list(takewhile(lambda by: by == OURS, senders)))
+        # The remainder, so that a retried run has as many attempts again.
+        if corrections % OUTPUT_ATTEMPTS == 0:
+            result.failure = f"{OUTPUT_ATTEMPTS} answers did not fit output_type: {problem}"

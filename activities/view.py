@@ -17,18 +17,20 @@ OURS = "batonpass"
 
 
 def view(log: Sequence[Entry]) -> list[Message]:
-    messages = list(_paired(_since_summary(log)))
+    summary, start = last_summary(log)
+    messages: list[Message] = [UserMessage(text=summary.text, by=OURS)] if summary else []
+    messages += _paired(entry for entry in log[start:] if not isinstance(entry, Summary))
     if not messages or isinstance(messages[-1], AssistantMessage):
         messages.append(UserMessage(text="Continue.", by=OURS))
     return messages
 
 
-def _since_summary(log: Sequence[Entry]) -> Iterator[Message]:
-    at = next((i for i in reversed(range(len(log))) if log[i].role == "summary"), -1)
-    if at >= 0 and isinstance(summary := log[at], Summary):
-        yield UserMessage(text=summary.text, by=OURS)
-        yield from (e for e in log[max(0, at - summary.keep) : at] if not isinstance(e, Summary))
-    yield from (e for e in log[at + 1 :] if not isinstance(e, Summary))
+def last_summary(log: Sequence[Entry]) -> tuple[Summary | None, int]:
+    """The summary in force, and where the entries that it does not stand for begin."""
+    for at in reversed(range(len(log))):
+        if isinstance(summary := log[at], Summary):
+            return summary, max(0, at - summary.keep)
+    return None, 0
 
 
 def _paired(messages: Iterator[Message]) -> Iterator[Message]:

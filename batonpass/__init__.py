@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from batonpass.activities.mcp import MCPServer
     from batonpass.activities.memory import memory_tools
     from batonpass.activities.providers import Anthropic, OpenAIChat, OpenAIResponses
     from batonpass.agents.agent import Agent
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 # Importing Temporal takes most of a second, so each name is loaded when it is first used.
 _MODULES = {
+    "activities.mcp": "MCPServer",
     "activities.memory": "memory_tools",
     "activities.providers": "Anthropic OpenAIChat OpenAIResponses",
     "agents.agent": "Agent",
@@ -61,8 +63,8 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 __all__ = [
     "Agent", "Answer", "Anthropic", "Artifact", "BatonpassError", "Budget", "Call", "Client",
-    "ConfigError", "Decision", "Hooks", "Model", "ModelError", "ModelReply", "ModelRequest",
-    "ModelSettings", "OpenAIChat", "OpenAIResponses", "Plugin", "Refused", "Request", "Result",
+    "ConfigError", "Decision", "Hooks", "MCPServer", "Model", "ModelError", "ModelReply",
+    "ModelRequest", "ModelSettings", "OpenAIChat", "OpenAIResponses", "Plugin", "Refused", "Request", "Result",
     "Run", "RunContext", "RunFailed", "RunNotFound", "ToolContext", "ToolError", "Usage",
     "ask_person", "check_name", "group", "memory_tools", "read_artifact", "run_agent",
     "sanitize_name", "tool", "write_artifact",

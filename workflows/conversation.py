@@ -37,6 +37,8 @@ async def claim(run: Execution) -> None:
         except ActivityError as error:
             run.fail("opening its conversation", cause_of(error))
             raise Halted from None
+        finally:
+            run.waiting_for = None
         run.waiting_for = claimed.waiting_for
         run.holds_conversation = claimed.waiting_for is None
         if run.holds_conversation and conversation.base is None:
@@ -53,13 +55,15 @@ async def save(run: Execution, *, release: bool) -> None:
     state, conversation = run.state, run.state.conversation
     if not conversation or conversation.base is None:
         return
+    # A retry may rewrite results that no model has read, and the store takes nothing back.
+    end = state.unread.at if state.unread and not state.finish else state.log.length
     given = SaveInput(
         conversation=conversation.key,
         writer=run.key("conversation"),
         agent=state.agent,
         base=conversation.base,
         start=conversation.saved,
-        end=state.log.length,
+        end=end,
         release=_holder() if release else None,
     )
     if release or given.start < given.end:

@@ -27,6 +27,7 @@ async def take_turn(run: Execution) -> None:
         turn=state.turn + 1,
         log=run.journal.news(),
         base=(state.conversation and state.conversation.base) or 0,
+        artifacts=len(state.artifacts),
         model=state.origin.model,
         model_override=state.origin.model_override,
         first=state.turn == 0,

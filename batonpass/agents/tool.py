@@ -44,6 +44,10 @@ class ToolError(Exception):
     """Raise it to give the model this message as an error result, whatever the tool's options."""
 
 
+class OutcomeUnknown(Exception):
+    """The call was sent and no answer came, so it may or may not have taken effect."""
+
+
 class ApprovalOptions(TypedDict, total=False):
     needs_approval: bool | Callable[..., Any]
     approval_prompt: str | Callable[..., Any] | None

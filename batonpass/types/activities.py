@@ -70,6 +70,8 @@ class TurnInput(Wire):
     log: LogTail
     base: int = 0
     """Where this run's own messages begin."""
+    artifacts: int = 0
+    """How many the run holds."""
     model: str | None = None
     model_override: str | None = None
     first: bool = False
