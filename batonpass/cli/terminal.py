@@ -1,8 +1,10 @@
 """What every command shares: running it, its failure as one sentence, and harmless output."""
 
 import asyncio
+import signal
 import unicodedata
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -15,23 +17,46 @@ from batonpass.types.errors import BatonpassError
 
 P = ParamSpec("P")
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 errors = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+@contextmanager
+def explained() -> Iterator[None]:
+    """Our errors and Temporal's end the command with a sentence. Others keep their traceback."""
+    try:
+        yield
+    except BatonpassError as error:
+        raise click.ClickException(harmless(str(error))) from None
+    except RPCError as error:
+        raise click.ClickException(f"Temporal refused: {harmless(error.message)}") from None
+
+
 def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        try:
+        with explained():
             asyncio.run(command(*args, **kwargs))
-        except BatonpassError as error:
-            raise click.ClickException(harmless(str(error))) from None
-        except RPCError as error:
-            raise click.ClickException(f"Temporal refused: {harmless(error.message)}") from None
 
     return run
+
+
+def stop_requested() -> asyncio.Event:
+    """Set by the first SIGTERM or Ctrl-C. The second ends the process at once."""
+    requested, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def request(*_: object) -> None:
+        for each in STOP_SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+        loop.call_soon_threadsafe(requested.set)
+
+    for each in STOP_SIGNALS:
+        signal.signal(each, request)
+    return requested
 
 
 def harmless(text: str) -> str:
