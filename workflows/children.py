@@ -20,6 +20,7 @@ from batonpass.types.start import WORKFLOW, Delegation, RunInput
 from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution, Halted, LimitReached, cause_of, wait
 from batonpass.workflows.rules.lifecycle import conversation_key
+from batonpass.workflows.turn import refresh_profile
 
 ID_TAKEN_ATTEMPTS = 30
 
@@ -33,6 +34,10 @@ async def supervise(run: Execution) -> None:
             await wait(next_task)
             continue
         try:
+            if not run.state.begun:
+                # Spawned during the first turn, which has yet to bring this agent's budget.
+                await refresh_profile(run)
+                continue
             if limit := run.ledger.depth_limit():
                 raise LimitReached(limit)
             if not task.counted:
@@ -46,6 +51,7 @@ async def supervise(run: Execution) -> None:
             if task.status == "queued":
                 run.tasks.count(task)
                 payload = pack(_input_for(run, task))
+                task.execution = None
                 run.tasks.mark(task, "running")
                 run.chore(_see_through(run, task, payload), f"task {task.id}")
 
@@ -54,7 +60,7 @@ def _input_for(run: Execution, task: Task) -> RunInput:
     state = run.state
     free = run.ledger.concurrency - len(run.tasks.running)
     among = len(list(islice(run.tasks.startable(), free)))
-    text, names = ("", []) if task.delivered else run.tasks.briefing(task)
+    text, artifacts = ("", []) if task.delivered else run.tasks.briefing(task)
     place = Place(
         task_id=task.id,
         mode=task.mode,
@@ -69,7 +75,7 @@ def _input_for(run: Execution, task: Task) -> RunInput:
     return RunInput.model_construct(
         agent=task.executor,
         input=text or None,
-        artifacts=[run.shelf.latest[name] for name in names],
+        artifacts=artifacts,
         checkpoint=task.checkpoint,
         task=Delegation(
             place=place,
@@ -81,7 +87,6 @@ def _input_for(run: Execution, task: Task) -> RunInput:
 
 
 async def _see_through(run: Execution, task: Task, payload: RawValue) -> None:
-    task.execution = None
     child = await _start(run, task, payload)
     if child is None:
         run.state.accounts.loans.pop(task.number)
@@ -135,7 +140,8 @@ async def _start(
 async def _relay_orders(
     run: Execution, task: Task, child: workflow.ChildWorkflowHandle[object, RawValue]
 ) -> None:
-    """Until the child closes, pass on each change in what this run wants of it."""
+    """Until the child closes, pass on its grants and each change in what this run wants of it."""
+    loan = run.state.accounts.loans[task.number]
 
     def order() -> str | None:
         # An interrupt is for the agent's own work, and leaves the agents spawned under it alone.
@@ -144,14 +150,17 @@ async def _relay_orders(
         return "pause" if run.ending else "close" if run.dismissing else None
 
     def has_news() -> bool:
-        return child.done() or order() not in (None, given)
+        return child.done() or loan.unsent is not None or order() not in (None, given)
 
     given: str | None = None
     while given != "cancel":
         await wait(has_news)
         if child.done():
             return
-        if (given := order()) == "cancel":
+        if grant := loan.unsent:
+            loan.unsent = None
+            await run.tell(task.run_id, grant=grant)
+        elif (given := order()) == "cancel":
             with suppress(FailureError):
                 await workflow.get_external_workflow_handle(task.run_id).cancel()
         elif given:

@@ -1,17 +1,20 @@
 """Driving an agent from outside: this one, or one that is parked below it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from temporalio import workflow
+from temporalio.exceptions import FailureError
 
-from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import Addressed, Receipt, Send, Spawn
-from batonpass.types.errors import Refused
+from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.workflows import desk
-from batonpass.workflows.execution import Execution
+from batonpass.workflows.execution import Execution, wait
 from batonpass.workflows.rules import inbox
 from batonpass.workflows.rules.tasks import Tasks
+from batonpass.workflows.treasury import is_over
 
 Change = Callable[[Checkpoint, Tasks], Receipt | None]
 
@@ -25,11 +28,11 @@ async def send(run: Execution, message: Send) -> Receipt:
             inbox.send(state, message)
             withdrawing = message.withdraw
 
-    if run.closed and not message.to and not workflow.current_update_info():
+    if is_over(run) and not message.to and not workflow.current_update_info():
         # A signal cannot be refused, so the result lists it as unread.
         change(run.state, run.tasks)
         return Receipt()
-    receipt = _apply(run, message, change)
+    receipt = await _apply(run, "send", message, change)
     if withdrawing:
         position = [*run.state.position, *message.to]
         order = Withdrawal(position=position, how="withdrawn", reason=message.text, by=message.by)
@@ -38,40 +41,65 @@ async def send(run: Execution, message: Send) -> Receipt:
 
 
 async def interrupt(run: Execution, order: Addressed) -> Receipt:
-    return _apply(run, order, lambda state, _: inbox.interrupt(state))
+    return await _apply(run, "interrupt", order, lambda state, _: inbox.interrupt(state))
 
 
 async def close(run: Execution, order: Addressed) -> Receipt:
     try:
-        return _apply(run, order, lambda state, _: inbox.close(state))
+        return await _apply(run, "close", order, lambda state, _: inbox.close(state))
     except inbox.Closed:
         return Receipt()
 
 
 async def spawn(run: Execution, order: Spawn) -> Receipt:
-    def change(_: Checkpoint, tasks: Tasks) -> Receipt:
+    def change(state: Checkpoint, tasks: Tasks) -> Receipt:
         if run.dismissing:
             raise inbox.Closed(f"{run.state.agent} is closed")
-        task = inbox.spawn(tasks, order)
+        knows_budget = state is run.state and state.begun and not state.stale
+        task = inbox.spawn(tasks, order, run.ledger if knows_budget else None)
         return Receipt(run_id=task.run_id, position=[*run.state.position, *order.to, task.number])
 
-    return _apply(run, order, change)
+    return await _apply(run, "spawn", order, change)
 
 
-def _apply(run: Execution, order: Addressed, change: Change) -> Receipt:
-    if run.closed:
-        raise inbox.Closed(f"{run.state.agent} is closed")
-    way = list(inbox.descend(run.state, order.to))
-    if not way:
-        return change(run.state, run.tasks) or Receipt()
-    target = way[-1]
-    if target.status == "running" or not target.checkpoint:
-        if not workflow.current_update_info():
-            raise Refused(f"{target.executor} is running; signal {target.run_id}")
-        return Receipt(outcome="elsewhere", run_id=target.run_id, position=order.to[len(way) :])
-    receipt = change(target.checkpoint, Tasks(target.checkpoint, target.run_id))
-    if inbox.has_work(target.checkpoint):
+async def _apply(run: Execution, name: str, order: Addressed, change: Change) -> Receipt:
+    """Change the agent's checkpoint, if it is here. Else the order goes on to a running child."""
+    while True:
+        if is_over(run):
+            raise inbox.Closed(f"{run.state.agent} is closed")
+        way = list(inbox.descend(run.state, order.to))
+        if not way:
+            return change(run.state, run.tasks) or Receipt()
+        if way[0].status != "running":
+            return _apply_to_parked(run, way, change)
+        if receipt := await _pass_down(run, way[0], name, order):
+            return receipt
+
+
+def _apply_to_parked(run: Execution, way: list[Task], change: Change) -> Receipt:
+    state = way[-1].checkpoint
+    assert state
+    receipt = change(state, Tasks(state, way[-1].run_id))
+    if inbox.has_work(state):
         for task in way[1:]:
             task.status = "queued"
         run.tasks.mark(way[0], "queued")
     return receipt or Receipt()
+
+
+async def _pass_down(run: Execution, task: Task, name: str, order: Addressed) -> Receipt | None:
+    """Nothing, if the child has stopped meanwhile."""
+    await wait(lambda: task.execution or task.status != "running")
+    if task.status != "running":
+        return None
+    if workflow.current_update_info():
+        return Receipt(outcome="elsewhere", run_id=task.run_id, position=order.to[1:])
+    # A signal's sender cannot be told to ask elsewhere.
+    execution, payload = task.execution, pack(order.model_copy(update={"to": order.to[1:]}))
+    async with run.tasks.forwarding:
+        await run.pace(payload)
+        with suppress(FailureError):
+            await workflow.get_external_workflow_handle(task.run_id).signal(name, payload)
+            return Receipt()
+    await wait(lambda: task.execution != execution or task.status != "running")
+    return None

@@ -2,26 +2,39 @@
 
 from temporalio import workflow
 
-from batonpass.types.budget import Limit, Standing
+from batonpass.types.budget import Limit, Report
 from batonpass.workflows.execution import Ending, Execution, wait
 
 
 async def keep_books(run: Execution) -> None:
-    ledger, books = run.ledger, run.state.accounts
+    """Decide on children's requests. The supervisor takes the grants to them."""
     run.serve(_keep_time(run), "its budget")
-
-    def news() -> Standing | None:
-        if not books.share.metered:
-            return None
-        standing = ledger.standing(run.wants, is_paused(run))
-        return standing if standing != books.reported else None
-
+    run.serve(_keep_parent_informed(run), "its budget")
     while True:
-        await wait(lambda: not run.ending and (ledger.can_answer() or news()))
-        for number, grant in ledger.answer():
-            run.chore(run.tell(run.tasks[number].run_id, grant=grant), "its budget")
-        if standing := news():
-            run.chore(run.tell_parent(report=ledger.report(standing)), "its budget")
+        await wait(lambda: not run.ending and run.ledger.can_answer())
+        run.ledger.answer()
+
+
+async def _keep_parent_informed(run: Execution) -> None:
+    on_its_way = False
+
+    def due() -> Report | None:
+        # One at a time, since Temporal keeps no order among signals that are in flight together.
+        if on_its_way or run.ending:
+            return None
+        return run.ledger.report(run.wants, is_paused(run))
+
+    async def send(report: Report) -> None:
+        nonlocal on_its_way
+        await run.tell_parent(report=report)
+        on_its_way = False
+
+    while run.state.accounts.share.metered:
+        await wait(due)
+        if report := due():
+            on_its_way = True
+            run.ledger.sent(report)
+            run.chore(send(report), "its budget")
 
 
 def is_paused(run: Execution) -> bool:
@@ -29,10 +42,11 @@ def is_paused(run: Execution) -> bool:
     state = run.state
     if run.activities or run.wants:
         return False
-    loans = state.accounts.loans
-    children = [loans[number].standing.paused for number in run.tasks.running]
+    if run.tasks.running:
+        return all(state.accounts.loans[number].standing.paused for number in run.tasks.running)
     waits = state.idle or run.waiting_for or None in run.asked.values()
-    return all(children) and bool(children or waits)
+    # A child that was interrupted holds this agent up until someone sends it a message.
+    return bool(waits) or any(t.status == "idle" and t.mode != "spawned" for t in state.tasks)
 
 
 async def _keep_time(run: Execution) -> None:
@@ -42,9 +56,10 @@ async def _keep_time(run: Execution) -> None:
         return is_paused(run), None if run.state.stale else run.ledger.deadline
 
     def changed() -> bool:
-        return run.ending is not None or reading() != last
+        return is_over(run) or reading() != last
 
-    while not run.ending:
+    # It runs on while the execution drains to continue as new, which can take as long as a tool.
+    while not is_over(run):
         paused, deadline = last = reading()
         run.clock_since = None if paused else workflow.time()
         if paused or not deadline:
@@ -56,3 +71,8 @@ async def _keep_time(run: Execution) -> None:
         else:
             await wait(lambda: changed() or not run.state.finish)
         run.read_clock()
+
+
+def is_over(run: Execution) -> bool:
+    going_on = run.ending is None or run.ending.status in ("continue", "paused", "idle")
+    return run.closed or not going_on

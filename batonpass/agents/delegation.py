@@ -101,7 +101,9 @@ class Bidirectional(Bound):
         ask = await super().gate(values, ctx, key)
         # Passing a task on is no way around the approval that its receiver needs.
         if then := self.step(dict(values), ctx).assignments[0].then:
-            ask = await guard_all([(self.siblings[then.agent], dict(values))], ctx) or ask
+            both = (self.binding, self.siblings[then.agent])
+            if await both[1].approval.is_needed(values, ctx):
+                return await guard_all([(each, dict(values)) for each in both], ctx) or ask
         return ask
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from temporalio.client import (
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
@@ -41,6 +42,12 @@ class Ended(Refused):
     """The workflow has closed."""
 
 
+def is_open(described: WorkflowExecutionDescription) -> bool:
+    """A description that races with continue-as-new can be of the execution before."""
+    going_on = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    return described.status in going_on
+
+
 def build(kind: type[W], **fields: Any) -> W:
     try:
         return kind(**fields)
@@ -57,7 +64,7 @@ async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Re
     described = await describe(handle)
     payload = pack(message)
     try:
-        if described.status == WorkflowExecutionStatus.RUNNING:
+        if is_open(described):
             if await client.has_worker(described.task_queue):
                 try:
                     raw = await handle.execute_update(
@@ -100,6 +107,11 @@ async def route(client: "Client", address: Address, name: str, order: Addressed)
             if name == "close" and isinstance(error, Ended):
                 return Receipt()
             raise
+        if name == "spawn" and receipt.outcome == "queued":
+            raise NoWorker(
+                "No worker replied, so the agent will be spawned when one is up. "
+                "To get its handle then, spawn it again with the same task_id."
+            )
         if receipt.outcome != "elsewhere":
             return receipt
         run_id, to = receipt.run_id or run_id, receipt.position
@@ -109,7 +121,7 @@ async def route(client: "Client", address: Address, name: str, order: Addressed)
 async def status(client: "Client", address: Address) -> Status:
     root = client.temporal.get_workflow_handle(address.root_id)
     top = await query(root, "status", Status, list(address.position))
-    if (await describe(root)).status != WorkflowExecutionStatus.RUNNING:
+    if not is_open(await describe(root)):
         return top.model_copy(update={"state": "closed", "pending": []})
     found = top
     while found.elsewhere:

@@ -71,6 +71,7 @@ class Report(Wire):
 
     standing: Standing = Standing()
     returned: Amounts = {}
+    """Negative where a model call overshot the share."""
     grants: int = 0
     """How many it had received. A report that crossed a grant says nothing of its standing."""
 
@@ -86,6 +87,8 @@ class Loan(Wire):
     amounts: Amounts = {}
     standing: Standing = Standing()
     grants: int = 0
+    unsent: Grant | None = None
+    """Held here, so that it can reach no later start of the same child."""
 
 
 class Scope(Wire):

@@ -33,6 +33,8 @@ class TaskInfo(Wire):
     limit: Limit | None = None
     artifacts: list[str] = []
     """The names of those that it returned."""
+    versions: dict[str, int] = {}
+    """Which of the delegator's versions of each is this task's."""
     usage: Usage = Usage()
     tasks: "list[TaskInfo]" = []
     """Its own tasks, as of its last stop."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import Letter, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.steps import Assignment
+from batonpass.workflows.rules.ledger import Ledger
 from batonpass.workflows.rules.tasks import OPEN, Tasks
 
 CAPACITY = 100
@@ -53,12 +55,15 @@ def close(state: Checkpoint) -> None:
         state.closing = True
 
 
-def spawn(tasks: Tasks, order: Spawn) -> Task:
+def spawn(tasks: Tasks, order: Spawn, ledger: Ledger | None) -> Task:
+    """Without the parent's `ledger`, a limit shows only later, as an incomplete task."""
     state = tasks.state
     if existing := tasks.find(order.task_id, order.agent, "spawned"):
         return existing
     if state.closing:
         raise Closed(f"{state.agent} is closed")
+    if ledger and isinstance(limit := ledger.depth_limit() or ledger.verdict("child"), Limit):
+        raise Refused(str(limit))
     task = tasks.add(Assignment(agent=order.agent, input="", mode="spawned", task_id=order.task_id))
     child = Checkpoint(
         origin=state.origin,

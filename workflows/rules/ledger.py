@@ -4,6 +4,8 @@ A parent lends each child a share of what it has left, so siblings can never ove
 and no message passes per turn. A child that runs dry reports what it wants. One that can do
 nothing, for want of a grant or of a person, gives back all that it has not spent. So a need is
 refused only when the budget is really used up.
+
+Messages may take any time, but each child's reports must arrive in the order in which they left.
 """
 
 from collections.abc import Collection, Iterator
@@ -173,7 +175,7 @@ class Ledger:
     def can_answer(self) -> bool:
         return any(self.verdict(need) for _, need in self._asked())
 
-    def answer(self) -> Iterator[tuple[int, Grant]]:
+    def answer(self) -> None:
         """Grant or refuse what children want, as far as that can be decided."""
         for number, need in self._asked():
             loan = self.accounts.loans[number]
@@ -189,8 +191,7 @@ class Ledger:
             else:
                 grant = Grant(refused={need: verdict})
             _add(loan.amounts, grant.amounts)
-            loan.standing, loan.grants = Standing(), loan.grants + 1
-            yield number, grant
+            loan.standing, loan.grants, loan.unsent = Standing(), loan.grants + 1, grant
 
     def forfeit(self, number: int) -> None:
         """A child vanished, so all that it was lent counts as spent."""
@@ -199,8 +200,7 @@ class Ledger:
 
     # As a child.
 
-    def standing(self, own: Collection[Need], paused: bool) -> Standing:
-        """Given what this agent's own steps wait for."""
+    def _standing(self, own: Collection[Need], paused: bool) -> Standing:
         needs = {*own, *(need for _, need in self._asked())}
         wants = sorted(need for need in needs if self.verdict(need) is None)
         stalled = bool(wants) and len(wants) == len(needs) and not any(self._busy_loans())
@@ -214,14 +214,23 @@ class Ledger:
             share[each] <= self._committed(each) for each in TAKES[need] if each in share
         )
 
-    def report(self, standing: Standing) -> Report:
+    def report(self, own: Collection[Need], paused: bool) -> Report | None:
+        """What the parent has yet to hear, given what this agent's own steps wait for."""
         books = self.accounts
-        returned: Amounts = {}
-        if standing.stalled or standing.paused:
-            returned = {r: most - self._committed(r) for r, most in books.share.amounts.items()}
-            _add(books.share.amounts, returned, -1)
-        books.reported = standing
+        if not books.share.metered:
+            return None
+        standing = self._standing(own, paused)
+        at_rest = standing.stalled or standing.paused
+        spare = {each: most - self._committed(each) for each, most in books.share.amounts.items()}
+        # An overshoot is reported at once, so that the parent does not lend what is gone.
+        returned = {each: n for each, n in spare.items() if n < 0 or (n and at_rest)}
+        if standing == books.reported and not returned:
+            return None
         return Report(standing=standing, returned=returned, grants=books.grants)
+
+    def sent(self, report: Report) -> None:
+        _add(self.accounts.share.amounts, report.returned, -1)
+        self.accounts.reported = report.standing
 
     def receive(self, grant: Grant) -> None:
         books = self.accounts

@@ -1,20 +1,20 @@
-"""What a delegator's model reads when its tasks have ended."""
+"""How tasks ended, as a delegator's model reads it and as a run's result shows it."""
 
-from collections.abc import Mapping
-
-from batonpass.types.artifacts import Artifact, as_text
+from batonpass.types.artifacts import as_text
 from batonpass.types.checkpoint import Task
+from batonpass.types.result import TaskInfo
+from batonpass.workflows.rules.shelf import Shelf
 
 
-def report_task(task: Task, artifacts: Mapping[str, Artifact]) -> str:
+def report_task(task: Task, shelf: Shelf) -> str:
     parts = [_outcome(task)]
     if task.mode == "bidirectional":
         heading = (
             f"Task {task.id}, from {task.executor}: {_CONDITIONS.get(task.status, task.status)}"
         )
         parts.insert(0, heading)
-    if task.artifacts:
-        parts.append(f"Artifacts: {'; '.join(artifacts[name].label for name in task.artifacts)}")
+    if returned := shelf.pick(task.versions.items()):
+        parts.append(f"Artifacts: {'; '.join(artifact.label for artifact in returned)}")
     return "\n\n".join(parts)
 
 
@@ -25,6 +25,14 @@ def report_plan(tasks: list[Task]) -> str:
         for task in tasks
     )
     return as_text(list(outcomes))
+
+
+def as_left(task: TaskInfo) -> TaskInfo:
+    """A task of a run that has ended. One that was paused is queued only as a retry sees it."""
+    task = task.model_copy(update={"tasks": [as_left(each) for each in task.tasks]})
+    if task.status == "queued" and task.usage.turns:
+        task.status, task.reason = "incomplete", f"{task.delegator} stopped before it had finished"
+    return task
 
 
 _CONDITIONS = {

@@ -1,6 +1,6 @@
 """A run's artifacts. Nothing is overwritten: each write is a new version."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from batonpass.types.artifacts import Artifact
 from batonpass.types.checkpoint import Checkpoint
@@ -36,6 +36,12 @@ class Shelf:
             artifact = artifact.model_copy(update={"made_by": self.state.agent, "task_id": task_id})
         return self._append(artifact, 1)
 
+    def pick(self, wanted: Collection[tuple[str, int]]) -> list[Artifact]:
+        """These names and versions, oldest first."""
+        if not wanted:
+            return []
+        return [each for each in self.state.artifacts if (each.name, each.version) in wanted]
+
     def missing(self, names: Iterable[str]) -> str | None:
         """The error for a model that names an artifact which does not exist."""
         if unknown := [name for name in names if name not in self.latest]:
@@ -45,12 +51,10 @@ class Shelf:
 
     def hand_over(self, names: list[str] | None) -> list[Artifact]:
         """What goes back to the parent: all that was made, or only what is named."""
-        made = [self.state.artifacts[index] for index in self.state.unreturned]
-        kept = [a for a in made if names is None or a.name in names]
-        self.state.unreturned = [
-            index for index, a in zip(self.state.unreturned, made, strict=True) if a not in kept
-        ]
-        return kept
+        made = {index: self.state.artifacts[index] for index in self.state.unreturned}
+        going = {index: a for index, a in made.items() if names is None or a.name in names}
+        self.state.unreturned = [index for index in made if index not in going]
+        return list(going.values())
 
     def cap(self, text: str, limit: int, name: str) -> str:
         """As much as a model is shown. The whole is kept as an artifact."""

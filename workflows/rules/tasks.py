@@ -1,9 +1,10 @@
 """An agent's tasks: which there are, which starts next, and what each brought back."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 
-from batonpass.types.artifacts import as_text
+from batonpass.types.artifacts import Artifact, as_text
 from batonpass.types.base import digest, shorten
 from batonpass.types.checkpoint import Checkpoint, Handback, Task
 from batonpass.types.result import TaskStatus
@@ -19,8 +20,12 @@ class Tasks:
     def __init__(self, state: Checkpoint, run_id: str, shelf: Shelf | None = None) -> None:
         self.state, self.run_id = state, run_id
         self.shelf = shelf or Shelf(state)
-        self.queue = {t.number: t for t in state.tasks if t.status == "queued"}
+        # Those that were paused half-way come first, or a serial agent would be at two at once.
+        queued = (task for task in state.tasks if task.status == "queued")
+        self.queue = {t.number: t for t in sorted(queued, key=lambda task: not task.delivered)}
         self.running: dict[int, Task] = {}
+        self.forwarding = asyncio.Lock()
+        """Keeps the signals that are passed down to children in order."""
 
     def __getitem__(self, number: int) -> Task:
         return self.state.tasks[number - 1]
@@ -35,15 +40,20 @@ class Tasks:
         )
 
     def mark(self, task: Task, status: TaskStatus, reason: str | None = None) -> None:
+        self._set(task, status, reason)
+        unfinished = [] if status in OPEN or status == "done" else [task]
+        for earlier in unfinished:
+            for dependant in [t for t in self.queue.values() if earlier.number in t.after]:
+                self._set(dependant, "skipped", f"{earlier.id} did not finish")
+                unfinished.append(dependant)
+
+    def _set(self, task: Task, status: TaskStatus, reason: str | None) -> None:
         task.status, task.reason = status, reason
         for name, index in (("queued", self.queue), ("running", self.running)):
             if status == name:
                 index[task.number] = task
             else:
                 index.pop(task.number, None)
-        if status not in OPEN and status != "done":
-            for dependant in [t for t in self.queue.values() if task.number in t.after]:
-                self.mark(dependant, "skipped", f"{task.id} did not finish")
 
     def add(self, assignment: Assignment) -> Task:
         number = len(self.state.tasks) + 1
@@ -67,6 +77,7 @@ class Tasks:
             route = {"then": earlier.then, "return_to": earlier.return_to}
             assignment = assignment.model_copy(update=route)
         task.assignment, task.counted, task.delivered = assignment, False, False
+        task.after, task.limit = [], None
         self.mark(task, "queued")
 
     def startable(self) -> Iterator[Task]:
@@ -81,20 +92,21 @@ class Tasks:
     def next(self, concurrency: int) -> Task | None:
         return next(self.startable(), None) if len(self.running) < concurrency else None
 
-    def briefing(self, task: Task) -> tuple[str, list[str]]:
+    def briefing(self, task: Task) -> tuple[str, list[Artifact]]:
         """A task's input and artifacts, with those of the tasks that it depends on."""
-        text, names = task.assignment.input, list(task.assignment.artifacts)
+        text, latest = task.assignment.input, self.shelf.latest
+        wanted = {(name, latest[name].version) for name in task.assignment.artifacts}
         for earlier in (self[number] for number in task.after):
             text += f"\n\nResult of {earlier.id} ({earlier.executor}):\n{as_text(earlier.output)}"
-            names += earlier.artifacts
-        return text, list(dict.fromkeys(names))
+            wanted.update(earlier.versions.items())
+        return text, self.shelf.pick(wanted)
 
     def take_back(self, task: Task, handback: Handback) -> None:
         books = self.state.accounts
         books.loans.pop(task.number, None)
         books.usage += handback.usage - task.usage
-        names = [self.shelf.add(artifact).name for artifact in handback.artifacts]
-        task.artifacts = list(dict.fromkeys([*task.artifacts, *names]))
+        task.versions |= {a.name: a.version for a in map(self.shelf.add, handback.artifacts)}
+        task.artifacts = list(task.versions)
         task.usage, task.output, task.limit = handback.usage, handback.output, handback.limit
         task.tasks, task.checkpoint = handback.tasks, handback.checkpoint
         task.delivered, task.lost = True, False

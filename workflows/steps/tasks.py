@@ -1,6 +1,5 @@
 """Run a graph of tasks. The supervisor starts them; this opens them and reads how they ended."""
 
-from batonpass.types.artifacts import as_text
 from batonpass.types.checkpoint import Task
 from batonpass.types.steps import Assignment, Finish, RunTasks
 from batonpass.workflows.execution import Execution, Halted, LimitReached
@@ -33,7 +32,7 @@ async def run_tasks(run: Execution, step: RunTasks) -> None:
     elif last.status == "done" and last.assignment.then:
         _pass_on(run, step, last, last.assignment.then)
     else:
-        text = report_task(last, run.shelf.latest)
+        text = report_task(last, run.shelf)
         conclude(run, step, text, is_error=last.status not in ("done", "asking"))
         if last.status == "done" and last.assignment.return_to:
             _return_up(run, last, last.assignment.return_to)
@@ -67,12 +66,12 @@ def _open(run: Execution, step: RunTasks, assignment: Assignment) -> Task:
 def _pass_on(run: Execution, step: RunTasks, task: Task, then: Assignment) -> None:
     text = (
         f"{task.executor} has finished task {task.id} and passes it on to you.\n\n"
-        f"The task was:\n{task.assignment.input}\n\nThe result:\n{as_text(task.output)}"
+        f"The task was:\n{task.assignment.input}"
     )
-    names = list(dict.fromkeys([*task.assignment.artifacts, *task.artifacts]))
-    _open(
-        run, step, then.model_copy(update={"task_id": task.id, "input": text, "artifacts": names})
-    )
+    names = [name for name in task.assignment.artifacts if name not in task.versions]
+    passed = then.model_copy(update={"task_id": task.id, "input": text, "artifacts": names})
+    # As its dependant, it is given the result and the very versions that came back.
+    _open(run, step, passed).after = [task.number]
 
 
 def _return_up(run: Execution, task: Task, agent: str) -> None:
