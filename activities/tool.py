@@ -34,7 +34,10 @@ async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> Too
         served, tool, ctx = await _prepare(runtime, given)
     except NotHere as error:
         attempt.decline(error, runtime.deploy_grace)
-        return _not_run(attempt, str(error))
+        if given.caller.agent in runtime.agents or attempt.may_have_started:
+            return _not_run(attempt, str(error))
+        # No model is left to read an error. The step stays open, with its approval, for a retry.
+        return ToolOutcome(status="failed", text=str(error))
     except Exception as error:
         if attempt.tries >= PREPARE_ATTEMPTS:
             return _not_run(attempt, explain(error))
