@@ -30,12 +30,14 @@ OVERHEAD_BYTES = 600
 class _Held:
     items: list[Any] = field(default_factory=list)
     size: int = 0
+    memo: dict[str, Any] = field(default_factory=dict)
 
     def merge(self, start: int, items: Iterable[Wire]) -> None:
         for index, item in enumerate(items, start):
             if index == len(self.items):
                 self.items.append(item)
-                self.size += len(item.encode()) + OVERHEAD_BYTES
+                # Twice, since the memo may hold it again in a provider's format.
+                self.size += 2 * len(item.encode()) + OVERHEAD_BYTES
 
 
 class Transcripts:
@@ -56,6 +58,10 @@ class Transcripts:
         held.merge(tail.start, tail.entries)
         self._keep("log", held)
         return held.items[: tail.start + len(tail.entries)]
+
+    def memo(self) -> dict[str, Any]:
+        """For what is derived from this execution's log, and is dropped with it."""
+        return self._find("log").memo
 
     async def artifacts(self, count: int) -> list[Artifact]:
         if not count:

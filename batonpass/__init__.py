@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from batonpass.client.client import Client
     from batonpass.client.groups import group
     from batonpass.client.run import Run
+    from batonpass.client.sync import SyncClient, SyncRun
     from batonpass.types.artifacts import Artifact
     from batonpass.types.budget import Budget
     from batonpass.types.errors import (
@@ -49,6 +50,7 @@ _MODULES = {
     "client.client": "Client",
     "client.groups": "group",
     "client.run": "Run",
+    "client.sync": "SyncClient SyncRun",
     "types.artifacts": "Artifact",
     "types.budget": "Budget",
     "types.errors": "BatonpassError ConfigError ModelError Refused RunFailed RunNotFound",
@@ -64,10 +66,10 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 __all__ = [
     "Agent", "Answer", "Anthropic", "Artifact", "BatonpassError", "Budget", "Call", "Client",
     "ConfigError", "Decision", "Hooks", "MCPServer", "Model", "ModelError", "ModelReply",
-    "ModelRequest", "ModelSettings", "OpenAIChat", "OpenAIResponses", "Plugin", "Refused", "Request", "Result",
-    "Run", "RunContext", "RunFailed", "RunNotFound", "ToolContext", "ToolError", "Usage",
-    "ask_person", "check_name", "group", "memory_tools", "read_artifact", "run_agent",
-    "sanitize_name", "tool", "write_artifact",
+    "ModelRequest", "ModelSettings", "OpenAIChat", "OpenAIResponses", "Plugin", "Refused",
+    "Request", "Result", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun",
+    "ToolContext", "ToolError", "Usage", "ask_person", "check_name", "group", "memory_tools",
+    "read_artifact", "run_agent", "sanitize_name", "tool", "write_artifact",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -40,6 +40,8 @@ class ModelRequest:
     settings: ModelSettings = ModelSettings()
     output_schema: dict[str, Any] | None = None
     """The JSON Schema, always of an object, that a final answer must fit."""
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Lasts while the worker caches this run's transcript, for work that a later turn can reuse."""
 
 
 @dataclass(frozen=True, kw_only=True)
