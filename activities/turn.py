@@ -15,7 +15,7 @@ from batonpass.activities.compaction import compact
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.planning import plan_calls
 from batonpass.activities.runtime import NotHere, Runtime, Served
-from batonpass.activities.view import OURS, view
+from batonpass.activities.view import OURS, View
 from batonpass.agents.action import Action
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
@@ -61,19 +61,20 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
     models = runtime.models(agent, given.model, given.model_override)
     model = ModelCaller(runtime, served, given.caller, ctx, models, attempt)
     log = await runtime.transcripts.log(given.log)
+    memo = runtime.transcripts.memo()
     actions = await _offer(served, given, attempt)
-    # A summary is no turn, so the first turn may be asked for again after one.
-    first = given.first and not any(entry.role == "summary" for entry in log[given.base :])
-    if first and served.hook("on_spawn") and not attempt.notes.get("spawned"):
+    spawning = served.hook("on_spawn") and _takes_over(agent.name, log[given.base :])
+    if spawning and not attempt.notes.get("spawned"):
         await _users("on_spawn hook", served.fire("on_spawn", ctx))
         attempt.note(spawned=1)
     request = ModelRequest(
         agent=agent.name,
         instructions=await _instructions(served, ctx),
-        messages=view(log),
+        messages=memo.setdefault("view", View()).of(log),
         tools=[action.spec for action in actions.values()],
         settings=agent.model_settings,
         output_schema=served.output.schema if served.output else None,
+        memo=memo,
     )
     if cut := cuts.for_size(log, request, agent.compact_at):
         return await compact(model, request, given, log, cut)
@@ -86,6 +87,12 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
         raise final(f"{overflow} (no older turns are left to summarise)", "ModelError") from None
     await _users("after_turn hook", served.fire("after_turn", ctx, reply))
     return await _decide(served, actions, ctx, log, reply, given.turn, model.model.name)
+
+
+def _takes_over(agent: str, log: Sequence[Entry]) -> bool:
+    """Whether the agent has done nothing, not even a summary, since the start or a handoff."""
+    last = next((entry for entry in reversed(log) if entry.role in ("assistant", "summary")), None)
+    return last is None or (isinstance(last, AssistantMessage) and last.agent != agent)
 
 
 async def _offer(served: Served, given: TurnInput, attempt: Attempt) -> dict[str, Action]:

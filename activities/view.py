@@ -1,52 +1,62 @@
 """From a log, which is the full record, to the messages that a model is shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from batonpass.types.messages import (
-    AssistantMessage,
-    Call,
-    Entry,
-    Message,
-    Summary,
-    ToolResult,
-    UserMessage,
-)
+from batonpass.types.messages import Call, Entry, Message, Summary, ToolResult, UserMessage
 
 OURS = "batonpass"
 """Who a message is by, when it is neither a user's nor a model's."""
 
+_CONTINUE = UserMessage(text="Continue.", by=OURS)
+_NO_RESULT = "The run stopped before this call's result was recorded."
 
-def view(log: Sequence[Entry]) -> list[Message]:
-    summary, start = last_summary(log)
-    messages: list[Message] = [UserMessage(text=summary.text, by=OURS)] if summary else []
-    messages += _paired(entry for entry in log[start:] if not isinstance(entry, Summary))
-    if not messages or isinstance(messages[-1], AssistantMessage):
-        messages.append(UserMessage(text="Continue.", by=OURS))
-    return messages
+
+class View:
+    """Follows one log as it grows, and reads only what is new."""
+
+    def __init__(self) -> None:
+        self._read = 0
+        self._messages: list[Message] = []
+        self._waiting: dict[str, Call] = {}
+
+    def of(self, log: Sequence[Entry]) -> list[Message]:
+        news = log[self._read :]
+        # A shorter log comes from an attempt that Temporal has given up on.
+        if len(log) < self._read or any(entry.role == "summary" for entry in news):
+            summary, start = last_summary(log)
+            self._messages = [UserMessage(text=summary.text, by=OURS)] if summary else []
+            self._waiting, news = {}, log[start:]
+        for entry in news:
+            self._add(entry)
+        self._read = len(log)
+        return self._messages + self._before_reply()
+
+    def _add(self, entry: Entry) -> None:
+        if entry.role == "tool" and self._waiting.pop(entry.call_id, None):
+            self._messages.append(entry)
+        elif entry.role == "user":
+            self._messages += [*self._unanswered(), entry]
+            self._waiting = {}
+        elif entry.role == "assistant":
+            self._messages += [*self._before_reply(), entry]
+            self._waiting = {call.id: call for call in entry.calls}
+
+    def _before_reply(self) -> list[Message]:
+        """What a model needs in order to reply. It stays, so that no later prompt differs."""
+        prompted = self._messages and self._messages[-1].role != "assistant"
+        return self._unanswered() if self._waiting or prompted else [_CONTINUE]
+
+    def _unanswered(self) -> list[Message]:
+        """A conversation may hold a run that stopped between a call and its result."""
+        return [
+            ToolResult(call_id=call.id, name=call.name, text=_NO_RESULT, is_error=True)
+            for call in self._waiting.values()
+        ]
 
 
 def last_summary(log: Sequence[Entry]) -> tuple[Summary | None, int]:
     """The summary in force, and where the entries that it does not stand for begin."""
     for at in reversed(range(len(log))):
-        if isinstance(summary := log[at], Summary):
-            return summary, max(0, at - summary.keep)
+        if (entry := log[at]).role == "summary":
+            return entry, max(0, at - entry.keep)
     return None, 0
-
-
-def _paired(messages: Iterator[Message]) -> Iterator[Message]:
-    """Each call followed by one result. A conversation may hold a run that stopped between them."""
-    waiting: dict[str, Call] = {}
-    for message in messages:
-        if isinstance(message, ToolResult):
-            if waiting.pop(message.call_id, None):
-                yield message
-            continue
-        yield from map(_unanswered, waiting.values())
-        waiting = {c.id: c for c in message.calls} if isinstance(message, AssistantMessage) else {}
-        yield message
-    yield from map(_unanswered, waiting.values())
-
-
-def _unanswered(call: Call) -> ToolResult:
-    text = "The run stopped before this call's result was recorded."
-    return ToolResult(call_id=call.id, name=call.name, text=text, is_error=True)

@@ -12,7 +12,7 @@ from batonpass.activities.providers.schemas import Schema
 from batonpass.activities.providers.stream import Events
 from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ModelError
-from batonpass.types.messages import Call, ToolResult
+from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
 VERSION = "2026-10-21"
@@ -56,7 +56,7 @@ class Anthropic(HttpModel):
             ]
             if not request.settings.parallel_tool_calls:
                 body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
-        elif any(isinstance(message, ToolResult) for message in request.messages):
+        elif any(message.role == "tool" for message in request.messages):
             # Some hosts of this API refuse earlier calls in a request that defines no tool.
             body |= {"tools": [_NO_TOOL], "tool_choice": {"type": "none"}}
         if schema:

@@ -12,7 +12,7 @@ import httpx
 from batonpass.activities.providers import schemas, stream
 from batonpass.activities.providers.connections import pool
 from batonpass.activities.providers.endpoint import Endpoint
-from batonpass.activities.providers.history import History, Item, Result
+from batonpass.activities.providers.history import History, Item, Result, encode
 from batonpass.activities.providers.presets import PRESETS
 from batonpass.agents.model import ModelReply, ModelRequest
 from batonpass.types.base import shorten
@@ -148,26 +148,37 @@ class HttpModel(ABC):
 
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> ModelReply:
         body = self._head(endpoint, request)
-        origin = [self.name, endpoint.public_url]
-        if bound := self._preset.binds_reasoning:
-            origin += [_encode(body.get(part)).decode() for part in ("system", "tools", "messages")]
-        history = History(self, request.messages, origin, bound=bound)
-        body[self.messages_field] = [*body.get(self.messages_field, ()), *history.items]
+        history = self._history(endpoint, request, body)
+        # With the messages as the last field, the history's bytes go in before its closing "]}".
+        opening = body.pop(self.messages_field, [])
+        head = encode(body | {self.messages_field: opening})[:-2] + (b"," if opening else b"")
+        content, seal = history.between(head, b"]}"), history.seal()
 
         headers = httpx.Headers({"Content-Type": "application/json", **self.format_headers(body)})
         headers.update(endpoint.headers)
         async with (
             nullcontext(self._http_client) if self._http_client else pool() as client,
-            stream.post(client, endpoint.url, headers, _encode(body)) as events,
+            stream.post(client, endpoint.url, headers, content) as events,
         ):
             try:
-                return _finish(await self.read(events, body), history)
+                return _finish(await self.read(events, body), seal)
             except _MALFORMED as error:
                 raise ModelError(
                     f"the reply is not in the {self._preset.format} format "
                     f"({type(error).__name__})",
                     retryable=True,
                 ) from None
+
+    def _history(self, endpoint: Endpoint, request: ModelRequest, body: Body) -> History:
+        origin = [self.name, endpoint.public_url]
+        if bound := self._preset.binds_reasoning:
+            origin += [encode(body.get(part)).decode() for part in ("system", "tools", "messages")]
+        history: History | None = request.memo.pop("history", None)
+        if not (history and history.leads_to(request.messages, origin)):
+            history = History(self, origin, bound=bound)
+        history.extend_to(request.messages)
+        request.memo["history"] = history
+        return history
 
     def _head(self, endpoint: Endpoint, request: ModelRequest) -> Body:
         enforces = self._structured_output
@@ -198,14 +209,7 @@ def _merge(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Body:
     return merged
 
 
-def _encode(value: object) -> bytes:
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False).encode(errors="replace")
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"the model's settings or a tool's schema is not JSON: {error}") from None
-
-
-def _finish(draft: Draft, history: History) -> ModelReply:
+def _finish(draft: Draft, seal: str) -> ModelReply:
     parts = [draft.text, draft.calls, draft.state, draft.id, draft.model]
     # Through UTF-16, which joins a pair that was split between events and replaces a lone half.
     encoded = json.dumps(parts, ensure_ascii=False).encode("utf-16", "surrogatepass")
@@ -216,7 +220,7 @@ def _finish(draft: Draft, history: History) -> ModelReply:
         usage=draft.usage,
         stop=draft.stop,
         # Reasoning that was cut off is unsigned, or lacks the item that must follow it.
-        native=history.seal(state) if state and draft.stop == "end" else None,
+        native={"seal": seal, "state": state} if state and draft.stop == "end" else None,
         response_id=response_id,
         response_model=model,
     )

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pydantic_core import from_json
 
-from batonpass.types.messages import AssistantMessage, Call, Message, ToolResult
+from batonpass.types.errors import ModelError
+from batonpass.types.messages import AssistantMessage, Call, Message
 
 Item = dict[str, Any]
 
@@ -41,51 +42,67 @@ class Format(Protocol):
 class History:
     """Messages in one wire format. A longer transcript only adds items, so caches hit.
 
+    It is kept from turn to turn, so each message is repaired and encoded once.
+
     Reasoning is sealed with a digest of `origin`, and if `bound`, of every item that was sent
     before it. It is echoed only where that digest comes out the same.
     """
 
-    def __init__(
-        self, format: Format, messages: Iterable[Message], origin: object, *, bound: bool
-    ) -> None:
-        self.items: list[Item] = []
-        self._format = format
-        self._bound = bound
+    def __init__(self, format: Format, origin: object, *, bound: bool) -> None:
+        self._format, self._origin, self._bound = format, origin, bound
+        self._messages: list[Message] = []
+        self._encoded = bytearray()
+        """The items up to the assistant's last, each followed by a comma."""
         self._digest = hashlib.sha256(_canonical(origin))
         self._used_ids: set[str] = set()
         self._unanswered: list[str] = []
         self._results: list[Result] = []
         self._texts: list[str] = []
-        for message in messages:
+
+    def leads_to(self, messages: Sequence[Message], origin: object) -> bool:
+        # Quick, since a list compares its items by identity first.
+        return origin == self._origin and messages[: len(self._messages)] == self._messages
+
+    def extend_to(self, messages: Sequence[Message]) -> None:
+        for message in messages[len(self._messages) :]:
             text = message.text if message.text.strip() else EMPTY
-            if isinstance(message, AssistantMessage):
+            if message.role == "assistant":
                 self._add_assistant(message)
-            elif isinstance(message, ToolResult):
+            elif message.role == "tool":
                 self._results.append(Result(self._unanswered.pop(0), text, message.is_error))
             else:
                 self._texts.append(text)
-        self._end_user_turn()
+            self._messages.append(message)
 
-    def seal(self, state: Any) -> dict[str, Any]:
-        """The `native` of the reply to these items."""
-        return {"seal": self._digest.hexdigest()[:24], "state": state}
+    def between(self, before: bytes, after: bytes) -> bytes:
+        """The items as JSON, without brackets. The whole is copied only once."""
+        return b"".join([before, self._encoded, encode(self._user_turn())[1:-1], after])
+
+    def seal(self) -> str:
+        """What the reasoning of a reply to these items is bound to."""
+        digest = self._digest.copy()
+        if self._bound:
+            digest.update(_canonical(self._user_turn()))
+        return digest.hexdigest()[:24]
 
     def _add_assistant(self, message: AssistantMessage) -> None:
         text = message.text if message.text.strip() else ""
         if not text and not message.calls:
             return
-        self._end_user_turn()
         repaired = [_repair(call) for call in message.calls]
-        state = (message.native or {}).get("state")
+        native = message.native or {}
+        state = native.get("state")
         # A signature may cover the calls, so it does not survive their repair.
-        if message.native != self.seal(state) or repaired != message.calls:
+        if state and (native.get("seal") != self.seal() or repaired != message.calls):
             state = None
         calls = [
             call.model_copy(update={"id": self._wire_id(call.provider_id if state else "")})
             for call in repaired
         ]
         self._unanswered = [call.id for call in calls]
+        self._add(self._user_turn())
         self._add(self._format.assistant_items(text, calls, state))
+        self._results, self._texts = [], []
 
     def _wire_id(self, original: str) -> str:
         """Nine alphanumerics suit everyone. Reasoning may refer to the id it came with."""
@@ -95,15 +112,13 @@ class History:
         self._used_ids.add(chosen)
         return chosen
 
-    def _end_user_turn(self) -> None:
-        if not self.items and not self._texts:
-            self._texts = [EMPTY]  # The user must speak first.
-        if self._results or self._texts:
-            self._add(self._format.user_items(self._results, self._texts))
-        self._results, self._texts = [], []
+    def _user_turn(self) -> list[Item]:
+        """All since the assistant last spoke. The user's turn is never skipped."""
+        texts = self._texts if self._texts or self._results else [EMPTY]
+        return self._format.user_items(self._results, texts)
 
     def _add(self, items: list[Item]) -> None:
-        self.items += items
+        self._encoded += encode(items)[1:-1] + b","
         if self._bound:
             self._digest.update(_canonical(items))
 
@@ -123,6 +138,13 @@ def is_object(arguments: str) -> bool:
     except (ValueError, TypeError):
         return False
     return isinstance(value, dict)
+
+
+def encode(value: object) -> bytes:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"the model's settings or a tool's schema is not JSON: {error}") from None
 
 
 def _canonical(value: object) -> bytes:

@@ -18,11 +18,12 @@ def asking(text="Hello", **fields):
 class Conversation:
     def __init__(self, text="Hello"):
         self.messages = [UserMessage(text=text)]
+        self.memo = {}
 
     async def turn(self, model, *, then="Sunny", **fields):
         """One reply, with `then` as each call's result, or else as the user's next message."""
         reply = await model.complete(
-            asking(messages=self.messages, **{"tools": [WEATHER]} | fields)
+            asking(messages=self.messages, **{"tools": [WEATHER], "memo": self.memo} | fields)
         )
         # The same ids every turn, as in the runs of one conversation.
         calls = [call.model_copy(update={"id": f"1.{n}"}) for n, call in enumerate(reply.calls)]

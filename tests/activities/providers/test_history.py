@@ -89,6 +89,20 @@ async def test_each_request_starts_with_the_one_before(server, model):
         assert later | {field: later[field][: len(earlier[field])]} == earlier
 
 
+async def test_a_request_built_from_the_memo_equals_a_fresh_one(server, model):
+    server.respond = in_order(Reply("", [ToolCall("f", id="a")] * 2, "Hm."), "", "Well?", "Yes.")
+    conversation = Conversation()
+    for _ in range(4):
+        await conversation.turn(model)
+    for messages in (
+        conversation.messages,
+        [UserMessage(text="Other"), *conversation.messages[1:]],
+    ):
+        for memo in (conversation.memo, {}):
+            await model.complete(asking(messages=messages, tools=[WEATHER], memo=memo))
+        assert server.requests[-2].body == server.requests[-1].body
+
+
 async def test_each_result_is_paired_with_its_own_call(server, model):
     messages = [UserMessage(text="Hello")]
     for names in ("ab", "cd"):
@@ -127,6 +141,8 @@ async def test_no_conversation_becomes_one_that_a_provider_refuses(server, seed)
     providers = ["anthropic", "openai", pick(list(PRESETS))]
     async with pool():
         for _ in range(40):
+            if rng.random() < 0.1:
+                conversation.memo.clear()
             await conversation.turn(
                 server.model(pick(providers)),
                 then=pick(TEXTS),
