@@ -8,7 +8,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.planning import invalid_arguments
-from batonpass.activities.runtime import Runtime
+from batonpass.activities.runtime import NotHere, Runtime
 from batonpass.agents.agent import Agent
 from batonpass.agents.answer_types import look_up
 from batonpass.agents.invoke import invoke
@@ -59,7 +59,13 @@ async def _consult(runtime: Runtime, given: CheckInput, agent: Agent) -> Answer 
 async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Checked:
     request = given.ticket.request
     if answer.arguments is not None:
-        action = await runtime.agent(request.agent).action(request.tool, given.caller)
+        try:
+            action = await runtime.agent(request.agent).action(request.tool, given.caller)
+        except NotHere:
+            raise
+        except Exception as error:
+            # Not retried, since the run's other answers wait behind this one.
+            return Checked(cause=f"the answer could not be checked: {explain(error)}")
         try:
             arguments = action.normalize(request.arguments | answer.arguments)
             action.step(action.parse(arguments), runtime.context(given.caller))

@@ -1,6 +1,5 @@
 """The root is the front desk: every request in the tree is listed and answered there."""
 
-import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
@@ -97,7 +96,8 @@ async def answer(run: Execution, given: Answer) -> Receipt:
     """The first valid answer wins, even if it takes an activity to know that it is valid."""
     if not run.is_root:
         raise Refused(f"requests are answered at the root, {run.state.origin.root_id}")
-    async with run.answering.setdefault(given.id, asyncio.Lock()):
+    # One queue for all requests, or a later "always" could overtake an edit that is being checked.
+    async with run.answering:
         if decision := run.desk.earlier(given):
             return Receipt(decision=decision)
         ticket = run.desk.admit(given, workflow.now())
@@ -106,16 +106,15 @@ async def answer(run: Execution, given: Answer) -> Receipt:
             if not checked.answer:
                 raise Refused(checked.cause)
             given = checked.answer
-            run.desk.admit(given, workflow.now())
-        return Receipt(decision=run.desk.settle(ticket, given, workflow.now()))
+        return Receipt(decision=run.desk.settle(given, workflow.now()))
 
 
 async def _consult(run: Execution, ticket: Ticket) -> None:
     checked = await _check(run, ticket, None)
-    with suppress(Refused):
-        if checked.answer and run.desk.admit(checked.answer, workflow.now()):
-            run.desk.settle(ticket, checked.answer, workflow.now(), how="answerer")
-    if run.desk.books.open.get(ticket.request.id) is ticket:
+    if checked.answer:
+        with suppress(Refused):
+            run.desk.settle(checked.answer, workflow.now(), how="answerer")
+    if not (run.ending and run.ending.abort):
         run.desk.show(ticket)
 
 

@@ -115,7 +115,7 @@ class Execution:
         self.dismissing = False
         """The agents that were spawned under this one are being closed."""
         self.holds_conversation = False
-        self.answering: dict[str, asyncio.Lock] = {}
+        self.answering = asyncio.Lock()
         self.posting: set[int] = set()
         self.wants: Counter[Need] = Counter()
         self.waiting_for: str | None = None

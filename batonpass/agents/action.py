@@ -49,7 +49,12 @@ class Approval:
     allow_always: bool = True
 
     def check(self, name: str, known: Collection[str]) -> None:
-        wanted = {*_wanted(self.needs_approval), *_wanted(self.approval_prompt)}
+        if not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
+            raise ConfigError(f"needs_approval of {name} must be True, False or a function.")
+        try:
+            wanted = {*_wanted(self.needs_approval), *_wanted(self.approval_prompt)}
+        except ValueError as error:
+            raise ConfigError(f"The approval rule of {name} cannot be read: {error}") from None
         if unknown := wanted - {*known, "ctx", "**"}:
             raise ConfigError(
                 f"The approval rule of {name} uses {', '.join(sorted(unknown))}, "

@@ -10,7 +10,6 @@ from pydantic_core import from_json, to_json
 from batonpass.cli.requests import print_request
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
-from batonpass.client.requests import open_requests
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Request
@@ -100,7 +99,7 @@ def _parse(text: str, option: str) -> Any:
 
 async def _choose(client: Client, run: str, id: str | None) -> tuple[str, Request | None]:
     """The id to answer, and its request if that is open. If not, the run will say why."""
-    requests = {request.id: request for request in await open_requests(client, run)}
+    requests = {request.id: request for request in await client.get(run).pending()}
     if id is None and not requests:
         raise Refused(f"{run} has no open request. `batonpass show` has its decisions.")
     if id is None and len(requests) > 1:

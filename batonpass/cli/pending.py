@@ -8,7 +8,6 @@ from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.requests import print_request
 from batonpass.cli.terminal import asynchronous, console, json_option, print_json
 from batonpass.client.client import Client
-from batonpass.client.requests import open_requests
 from batonpass.client.search import Page
 from batonpass.types.requests import RequestKind
 
@@ -37,7 +36,7 @@ async def pending(
     if run is None:
         found = await client.pending(agent=agent, kind=kind, label=label, limit=limit, page=page)
     else:
-        found = Page(each for each in await open_requests(client, run) if each.matches(agent, kind))
+        found = Page(each for each in await client.get(run).pending() if each.matches(agent, kind))
     if as_json:
         return print_json({"requests": found, "next_page": found.next_page})
     for number, request in enumerate(found):

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.client import WorkflowExecutionDescription
 
 from batonpass.client import orders
-from batonpass.client.lookup import describe, root_of
+from batonpass.client.lookup import describe
 from batonpass.client.recovery import checkpoint_of
 from batonpass.types.control import Receipt
 from batonpass.types.requests import BOARD_MEMO, Answer, Board, Request
@@ -16,16 +16,15 @@ if TYPE_CHECKING:
     from batonpass.client.client import Client
 
 
-async def open_requests(client: "Client", run_id: str) -> list[Request]:
-    """Those of a run, or of a child, and of all under it."""
-    handle = client.temporal.get_workflow_handle
-    root_id, position = await root_of(handle(run_id), client.temporal.data_converter)
-    requests = await posted_by(client, await describe(handle(root_id)))
+async def open_requests(client: "Client", address: orders.Address) -> list[Request]:
+    """Those of an agent and of all under it."""
+    root = await describe(client.temporal.get_workflow_handle(address.root_id))
+    requests, position = await posted_by(client, root), address.position
     return [each for each in requests if tuple(each.position[: len(position)]) == position]
 
 
 async def posted_by(client: "Client", root: WorkflowExecutionDescription) -> list[Request]:
-    if root.status != WorkflowExecutionStatus.RUNNING:
+    if not orders.is_open(root):
         return []
     requests = Board.model_validate(await root.memo_value(BOARD_MEMO, {})).requests
     if requests is None:

@@ -14,6 +14,7 @@ from temporalio.exceptions import CancelledError, TerminatedError
 
 from batonpass.client import orders, recovery
 from batonpass.client.lookup import describe, found, root_of
+from batonpass.client.requests import deliver_answer, open_requests
 from batonpass.store.segments import read_log
 from batonpass.types import attributes
 from batonpass.types.base import explain
@@ -112,8 +113,8 @@ class Run(Generic[OutputT]):
         return await orders.status(self.client, await self._where())
 
     async def pending(self) -> list[Request]:
-        """The open requests of this agent and all under it."""
-        return (await self.status()).pending
+        """The open requests of this agent and all under it. It needs no worker."""
+        return await open_requests(self.client, await self._where())
 
     async def children(self) -> "list[Run[Any]]":
         """The agents directly under this one, whether running, parked or closed."""
@@ -156,8 +157,7 @@ class Run(Generic[OutputT]):
 
     async def _answer(self, **fields: Any) -> Receipt:
         answer = orders.build(Answer, key=uuid.uuid4().hex, **fields)
-        root = (await self._where()).root_id
-        return await orders.deliver(self.client, root, "answer", answer)
+        return await deliver_answer(self.client, (await self._where()).root_id, answer)
 
     async def send(
         self,

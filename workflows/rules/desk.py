@@ -21,7 +21,7 @@ class Desk:
         self.outbox: list[Decision] = []
         """Decisions that their agents have yet to be told."""
         self.changes = 0
-        self._decided = {d.request.id: d for d in register.decisions if d.how != "dropped"}
+        self._ended = {decision.request.id: decision for decision in register.decisions}
 
     def pending(self) -> list[Request]:
         return [ticket.request for ticket in self.books.open.values() if not ticket.answerers]
@@ -29,8 +29,8 @@ class Desk:
     def open(self, ticket: Ticket, now: datetime) -> None:
         """Agents ask again after each restart, so this may be a request that is known."""
         id = ticket.request.id
-        if id in self._decided:
-            self.outbox.append(self._decided[id])
+        if (decision := self._ended.get(id)) and decision.how != "dropped":
+            self.outbox.append(decision)
         elif id not in self.books.open:
             self.books.open[id] = ticket
             self.changes += 1
@@ -40,7 +40,9 @@ class Desk:
                 self.show(ticket)
 
     def show(self, ticket: Ticket) -> None:
-        """Put a request before people."""
+        """Put a request before people, if it is still open."""
+        if self.books.open.get(ticket.request.id) is not ticket:
+            return
         ticket.answerers = []
         self.changes += 1
         if ticket.notify:
@@ -48,20 +50,24 @@ class Desk:
 
     def earlier(self, answer: Answer) -> Decision | None:
         """The decision that this very answer made, if it has been delivered before."""
-        decision = self._decided.get(answer.id)
+        decision = self._ended.get(answer.id)
         return decision if decision and answer.key and decision.key == answer.key else None
 
     def how_it_ended(self, id: str) -> str | None:
-        decision = self._decided.get(id)
-        if decision is None:
+        decision = self._ended.get(id)
+        if decision is None or id in self.books.open:
             return None
+        if decision.how == "expired":
+            return f"request {id} has expired"
+        if decision.how in ("withdrawn", "dropped"):
+            return f"request {id} was withdrawn: {decision.reason}"
         verdict = "yes" if decision.ok else "no"
-        answered = f"was already answered by {decision.by or 'someone'} ({verdict})"
-        unanswered = {"expired": "has expired", "withdrawn": "was withdrawn"}
-        return f"request {id} {unanswered.get(decision.how, answered)}"
+        return f"request {id} was already answered by {decision.by or 'someone'} ({verdict})"
 
     def admit(self, answer: Answer, now: datetime) -> Ticket:
         """The ticket that an answer can settle, as far as can be told without users' types."""
+        if not answer.id:
+            raise Refused("malformed: id: Field required")
         self.expire(now)
         if cause := self.how_it_ended(answer.id):
             raise Refused(cause)
@@ -72,7 +78,8 @@ class Desk:
             raise Refused(misfit)
         return ticket
 
-    def settle(self, ticket: Ticket, answer: Answer, now: datetime, **fields: Any) -> Decision:
+    def settle(self, answer: Answer, now: datetime, **fields: Any) -> Decision:
+        ticket = self.admit(answer, now)
         fields |= {
             name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
         }
@@ -115,12 +122,12 @@ class Desk:
         decision = Decision(request=request, ok=ok, at=now, arguments=arguments, **fields)
         del self.books.open[request.id]
         self.books.decisions.append(decision)
+        self._ended[request.id] = decision
         self.changes += 1
         for notice in self.books.notices:
             if notice.request.id == request.id and notice.decision is None:
                 notice.decision = decision
         if decision.how != "dropped":
-            self._decided[request.id] = decision
             self.outbox.append(decision)
         return decision
 

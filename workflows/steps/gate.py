@@ -7,30 +7,35 @@ from temporalio import workflow
 from batonpass.types.activities import PLAN, PlanInput
 from batonpass.types.artifacts import as_text
 from batonpass.types.requests import HAPPENED, Ask, Decision, Question, Request, Ticket
-from batonpass.types.steps import RunTasks, Step, StepResult
+from batonpass.types.steps import RunTasks, Step
 from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution
+from batonpass.workflows.steps.outcome import conclude
 
 
 async def pass_gate(run: Execution, step: Step, ask: Ask) -> Step:
     """The step as the decision leaves it: finished, free to run, or planned anew."""
     decision = await desk.decide(run, _ticket(run, step, ask))
-    decisions, again = [*step.decisions, decision], None
+    if decision.edited:
+        return await _replan(run, step, decision)
+    step.ask = None
+    step.decisions.append(decision)
     if not decision.ok:
-        step.fail(_refusal(decision))
+        conclude(run, step, _refusal(decision), is_error=True)
     elif ask.kind == "unknown_outcome" and decision.data == HAPPENED:
-        note = f" They say: {decision.reason}" if decision.reason else ""
-        step.result = StepResult(
-            text=f"The call's result was lost, but a person confirms that it took effect.{note}"
-        )
-    elif decision.edited:
-        given = PlanInput(caller=run.caller(), tool=step.name, arguments=decision.arguments)
-        planned = await run.call(PLAN, given, summaries.replan(run.state, step))
-        # A yes for some agents is no yes for another, whose own prompt nobody has seen.
-        again = planned.step.ask if _reach(planned.step) - _reach(step) else None
-        step = planned.step.model_copy(update={"id": step.id})
-    step.ask, step.decisions = again, decisions
+        text = "The call's result was lost, but a person confirms that it took effect."
+        conclude(run, step, f"{text} They say: {decision.reason}" if decision.reason else text)
     return step
+
+
+async def _replan(run: Execution, step: Step, decision: Decision) -> Step:
+    given = PlanInput(caller=run.caller(), tool=step.name, arguments=decision.arguments)
+    edited = (await run.call(PLAN, given, summaries.replan(run.state, step))).step
+    edited.id, edited.decisions = step.id, [*step.decisions, decision]
+    # A yes for some agents is no yes for another, whose own prompt nobody has seen.
+    if _reach(edited) <= _reach(step):
+        edited.ask = None
+    return edited
 
 
 def _reach(step: Step) -> set[str]:
@@ -41,9 +46,10 @@ def _reach(step: Step) -> set[str]:
 
 def _ticket(run: Execution, step: Step, ask: Ask) -> Ticket:
     state, now = run.state, workflow.now()
+    # With these in its id, a yes fits nothing but what that person saw.
+    seen = step.name, step.arguments, ask.kind, ask.prompt, ask.data
     request = Request(
-        # With the arguments in it, a yes fits nothing but what that person saw.
-        id=run.key(step.id, step.name, step.arguments, len(step.decisions), ask.kind, length=12),
+        id=run.key(step.id, len(step.decisions), *seen, length=12),
         agent=state.agent,
         path=state.path,
         root_id=state.origin.root_id,
