@@ -122,6 +122,12 @@ async def plain(converter: DataConverter, payload: Payload) -> Payload:
     return raw.payload
 
 
+async def decode(client: "Client", run_id: str, event: HistoryEvent) -> None:
+    """Make an event's payloads plain, in place."""
+    for payload in list(payloads_in(event)):
+        payload.CopyFrom(await plain(converter_for(client, run_id), payload))
+
+
 async def fetch(client: "Client", run_id: str, execution: str | None = None) -> Record:
     """By default, the latest execution."""
     handle = client.temporal.get_workflow_handle(run_id, run_id=execution)
@@ -133,10 +139,8 @@ async def fetch(client: "Client", run_id: str, execution: str | None = None) -> 
     record = Record(run_id, execution, list(history.events))
     if (name := record.start.workflow_type.name) != WORKFLOW:
         raise RunNotFound(f"{run_id!r} is a {name} workflow, not a run.")
-    converter = converter_for(client, run_id)
     for event in record.events:
-        for payload in list(payloads_in(event)):
-            payload.CopyFrom(await plain(converter, payload))
+        await decode(client, run_id, event)
     return record
 
 
