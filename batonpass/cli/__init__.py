@@ -21,6 +21,7 @@ COMMANDS = {
     "retry": ("retry", "Continue a run from where it stopped."),
     "fork": ("fork", "Start a new run from an earlier turn."),
     "export": ("export", "Write a run to a file."),
+    "resume": ("retry", "Continue a run from an exported file."),
     "replay": ("replay", "Step through a run's histories without calling anything."),
     "prune": ("prune", "Delete stored payloads that no retained run needs."),
     "graph": ("graph", "Print an app's agents as a Mermaid diagram."),

@@ -1,30 +1,17 @@
 """`batonpass list`."""
 
-import re
-from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 import click
 from rich.cells import cell_len, set_cell_size
 
+from batonpass.cli.options import moment
 from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.client.search import RunInfo, RunState, RunStatus
 
-UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 HEADINGS = ["RUN", "AGENT", "STATE", "STARTED", "LABEL"]
-
-
-def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        if ago := re.fullmatch(r"(\d+)([smhd])", text):
-            return datetime.now(UTC) - timedelta(**{UNITS[ago[2]]: int(ago[1])})
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter("give an age such as 90m or 7d, or an ISO date.") from None
 
 
 @click.command("list")
@@ -35,7 +22,7 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> da
 @click.option("--task", help="The children that have this task id.")
 @click.option("--group", help="The group that the run was started in.")
 @click.option("--label", help="The label that the run was started with.")
-@click.option("--since", callback=_moment, metavar="WHEN", help="Started since: 2h, 2026-12-01.")
+@click.option("--since", callback=moment, metavar="WHEN", help="Started since: 2h, 2026-12-01.")
 @click.option("--children", is_flag=True, help="Include child runs.")
 @paging_options
 @json_option

@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any, Protocol, Self, TypedDict, Unpack
 
@@ -22,7 +23,7 @@ from batonpass.client.connection import connect
 from batonpass.client.groups import current_group
 from batonpass.client.orders import Address
 from batonpass.client.run import Run
-from batonpass.store import Store
+from batonpass.store import Pruned, Store
 from batonpass.types import attributes
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
@@ -131,6 +132,12 @@ class Client:
     ) -> Run[Any]:
         """Go on with a run that was exported to a file."""
         return await recovery.resume(self, path, id=id, model=model, budget=budget)
+
+    async def prune(
+        self, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
+    ) -> Pruned:
+        """Delete the stored payloads that no run in this namespace needs, sparing recent ones."""
+        return await recovery.prune(self, older_than, dry_run)
 
     async def has_worker(self, task_queue: str | None = None) -> bool:
         """Whether a worker has polled lately. The server remembers one for a few minutes."""

@@ -99,6 +99,7 @@ class SyncClient:
     resume = _giving_run(Client.resume)
     pending = _blocking(Client.pending)
     list = _blocking(Client.list)
+    prune = _blocking(Client.prune)
     has_worker = _blocking(Client.has_worker)
 
     def get(self, id: str, *, output_type: Any = None) -> "SyncRun[Any]":

@@ -115,5 +115,5 @@ def _compact(value: Any) -> bytes:
 
 
 def _sum(content: Any) -> str:
-    """Of the values, so that a formatter may indent the file or sort its keys."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    """A formatter may indent the file, but not sort it: idempotency keys depend on the order."""
+    return hashlib.sha256(_compact(content)).hexdigest()

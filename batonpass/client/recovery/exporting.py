@@ -46,7 +46,10 @@ async def resume(
     state, exported = contents.checkpoint, contents.latest
     require_unfinished(exported)
     id = id or exported.run_id
-    if await _is_still_here(client, exported, state) and id == exported.run_id:
+    if await _is_still_here(client, exported, state):
+        # Under two ids, one run could be taken up twice.
+        if id != exported.run_id:
+            raise Refused(f"Run {exported.run_id} is still on this server. Retry or fork it.")
         await retry(client, id, model=model, budget=budget, execution=exported.execution)
         return client.get(id)
     rename(state, id)
@@ -66,7 +69,7 @@ async def _is_still_here(client: "Client", exported: Record, state: Checkpoint) 
         here = await fetch(client, exported.run_id)
     except RunNotFound:
         return False
-    if (await state_of(here)).origin.lineage != state.origin.lineage:
+    if (await state_of(client, here)).origin.lineage != state.origin.lineage:
         return False
     if here.execution != exported.execution or here.status != exported.status:
         raise Refused(

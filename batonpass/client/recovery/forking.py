@@ -35,6 +35,8 @@ async def fork(
     latest = await fetch(client, run_id)
     latest.require_root("fork")
     state = await _before_turn(client, latest, at)
+    if state.finish and not message:
+        raise Refused(f"Run {run_id} had answered before turn {at}, so the fork needs a message.")
     branch(state, id)
     # Copied, so that the fork outlives the original's conversation.
     await inline_logs(client.store, state)
@@ -59,8 +61,8 @@ async def _before_turn(client: "Client", latest: Record, at: int) -> Checkpoint:
             ):
                 turns.add(turn := read(scheduled.input, TurnInput).turn)
                 if turn == at:
-                    return await state_of(_through_task(record, index))
-    state = await state_of(latest)
+                    return await state_of(client, _through_task(record, index))
+    state = await state_of(client, latest)
     if not state.steps:
         if at == state.turn + 1:
             return state

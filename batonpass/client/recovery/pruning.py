@@ -24,10 +24,9 @@ if TYPE_CHECKING:
 _KEY = re.compile(rb"sha256:[0-9a-f]{64}")
 
 
-async def prune(
-    client: "Client", *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
-) -> Pruned:
-    """Newer payloads are spared, since they may be on their way into a history."""
+async def prune(client: "Client", older_than: timedelta, dry_run: bool) -> Pruned:
+    if older_than < timedelta(0):
+        raise Refused("The age of the payloads to prune must not be negative.")
     began = datetime.now(UTC)
     keep = {key async for key in _needed(client)}
     return await client.store.blobs.prune(keep, older_than + (datetime.now(UTC) - began), dry_run)
@@ -60,7 +59,7 @@ async def _named_in(client: "Client", listed: WorkflowExecution, event: HistoryE
             if opened and ours and opened.metadata.get("encoding") != b"json/plain":
                 raise Refused(
                     f"Run {listed.id} was written with a payload codec that this client lacks, "
-                    "so nothing was pruned. Prune from Python, with your data converter."
+                    "so nothing was pruned. Call `Client.prune`, with your data converter."
                 )
             keys |= _references(opened) if opened else set()
     return keys

@@ -8,6 +8,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.client import WorkflowHistory
+from temporalio.runtime import Runtime
 from temporalio.worker import (
     Replayer,
     UnsandboxedWorkflowRunner,
@@ -73,7 +74,7 @@ def _caught_up(record: Record) -> list[HistoryEvent]:
     return [*events, scheduled, started]
 
 
-async def replay(records: Sequence[Record]) -> list[Checkpoint]:
+async def replay(records: Sequence[Record], runtime: Runtime | None = None) -> list[Checkpoint]:
     """The state in which each history leaves its execution."""
 
     async def histories() -> AsyncIterator[WorkflowHistory]:
@@ -85,6 +86,7 @@ async def replay(records: Sequence[Record]) -> list[Checkpoint]:
         replayer = Replayer(
             workflows=[AgentRun],
             workflow_task_executor=executor,
+            runtime=runtime,
             unsandboxed_workflow_runner=runner,
             build_id="replay",  # The default is a digest of every loaded module, which is slow.
             debug_mode=True,  # On a busy machine, a long step is no deadlock.
@@ -102,10 +104,11 @@ async def replay(records: Sequence[Record]) -> list[Checkpoint]:
     return states
 
 
-async def state_of(record: Record) -> Checkpoint:
-    return (await replay([record]))[0]
+async def state_of(client: "Client", record: Record) -> Checkpoint:
+    # The client's own runtime, since the default one does not survive a fork.
+    return (await replay([record], client.temporal.service_client.config.runtime))[0]
 
 
 async def checkpoint_of(client: "Client", run_id: str) -> Checkpoint:
     """The state of a run or a child, open or closed, as its latest history leaves it."""
-    return await state_of(await fetch(client, run_id))
+    return await state_of(client, await fetch(client, run_id))

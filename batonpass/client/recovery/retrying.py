@@ -3,20 +3,28 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from temporalio.api.common.v1 import Memo, Payloads, SearchAttributes
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy
 from temporalio.api.sdk.v1 import UserMetadata
 from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
-from temporalio.client import WorkflowExecution
+from temporalio.client import WorkflowExecution, WorkflowHistoryEventFilterType
 from temporalio.converter import encode_search_attributes
 from temporalio.service import RPCError, RPCStatusCode
 
-from batonpass.client.lookup import describe
+from batonpass.client.lookup import describe, found
 from batonpass.client.orders import build
-from batonpass.client.recovery.records import RETRY_OF, Record, converter_for, fetch, read
+from batonpass.client.recovery.records import (
+    RETRY_OF,
+    Record,
+    converter_for,
+    decode,
+    fetch,
+    message_of,
+    read,
+)
 from batonpass.client.recovery.salvage import Salvage
 from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
@@ -32,6 +40,8 @@ if TYPE_CHECKING:
     from batonpass.client.client import Client
 
 _CALLER = "retry_key"
+_SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
+"""Search attributes that a caller may not set."""
 
 
 async def retry(
@@ -105,10 +115,14 @@ async def _request(
 ) -> StartWorkflowExecutionRequest:
     """By hand, since the SDK's client chooses the request id itself."""
     assert given.checkpoint
-    payload, searchable = pack(given), SearchAttributes()
+    payload = pack(given)
     if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
         raise Refused(f"The run's checkpoint is over {MAX_PAYLOAD_BYTES // 2**20} MiB.")
-    if record.start.HasField("search_attributes"):  # So they are registered.
+    earlier = record.start.search_attributes.indexed_fields.items()
+    searchable = SearchAttributes(
+        indexed_fields={name: value for name, value in earlier if not name.startswith(_SERVERS_OWN)}
+    )
+    if attributes.AGENT.name in searchable.indexed_fields:  # So ours are registered.
         values = attributes.at_start(given.checkpoint.origin, given.checkpoint.agent)
         encode_search_attributes(values, searchable)
     converter = converter_for(client, record.run_id)
@@ -124,6 +138,7 @@ async def _request(
         input=Payloads(payloads=[input]),
         memo=Memo(fields=dict(zip(memo, notes, strict=True))),
         search_attributes=searchable,
+        header=record.start.header,
         user_metadata=UserMetadata(summary=summary),
     )
 
@@ -134,7 +149,7 @@ async def failed_since(
     """The roots whose latest execution has failed since then."""
     query = (
         f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Failed' "
-        f"AND CloseTime >= '{since.isoformat()}'"
+        f"AND CloseTime >= '{since.astimezone(UTC).isoformat()}'"
     )
     async for listed in client.temporal.list_workflows(query):
         known = listed.typed_search_attributes
@@ -146,3 +161,12 @@ async def failed_since(
             latest = await describe(client.temporal.get_workflow_handle(listed.id))
             if latest.run_id == listed.run_id:
                 yield listed
+
+
+async def cause_of(client: "Client", failed: WorkflowExecution) -> str:
+    handle = client.temporal.get_workflow_handle(failed.id, run_id=failed.run_id)
+    with found(failed.id):
+        only_its_end = WorkflowHistoryEventFilterType.CLOSE_EVENT
+        [end] = (await handle.fetch_history(event_filter_type=only_its_end)).events
+    await decode(client, failed.id, end)
+    return message_of(end.workflow_execution_failed_event_attributes.failure)

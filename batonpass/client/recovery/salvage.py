@@ -6,7 +6,8 @@ not, and its last state is ahead of its history: it shows tools and children tha
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
@@ -14,7 +15,7 @@ from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 from batonpass.client.lookup import describe
-from batonpass.client.recovery.records import Record, fetch, message_of, read
+from batonpass.client.recovery.records import Record, fetch, kind_of, message_of, read
 from batonpass.client.recovery.replayer import state_of
 from batonpass.types.checkpoint import Checkpoint, Handback, Task
 from batonpass.types.errors import Refused, RunNotFound
@@ -34,9 +35,12 @@ class Salvage:
     client: "Client"
     wait: bool
     """Let open children close. Otherwise they are taken as they stand."""
+    _replaying: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Each replay takes a thread, and there may be hundreds of children."""
 
     async def checkpoint(self, record: Record) -> Checkpoint:
-        state = await state_of(record)
+        async with self._replaying:
+            state = await state_of(self.client, _unread(record))
         await self._unmark_tools(state, record)
         for task in state.tasks:
             if task.status == "running" and not task.execution:
@@ -134,6 +138,14 @@ class Salvage:
                 f"The child {run_id} is still closing, which needs a worker. "
                 "Start one with `batonpass worker APP`, and try again."
             ) from None
+
+
+def _unread(record: Record) -> Record:
+    """A worker that could not read an execution's input has done nothing, so the input stands."""
+    if record.status != "failed" or len(record.all("workflow_task_completed")) > 1:
+        return record
+    before = takewhile(lambda event: kind_of(event) != "workflow_task_completed", record.events)
+    return replace(record, events=list(before))
 
 
 def _in_flight_at_start(record: Record) -> set[str]:
