@@ -26,7 +26,7 @@ from batonpass.types.errors import ConfigError
 from batonpass.worker.agent_spans import AgentSpans, drain
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.registry import register
-from batonpass.worker.signal_menu import SignalMenu
+from batonpass.worker.ui_metadata import UIMetadata
 from batonpass.workflows.run import AgentRun
 
 
@@ -77,7 +77,7 @@ class Plugin(SimplePlugin):
         super().__init__(
             "batonpass",
             data_converter=lambda base: data_converter(self.store, *filter(None, [base])),
-            interceptors=[AgentSpans(), SignalMenu()],
+            interceptors=[AgentSpans(), UIMetadata()],
             workflows=[AgentRun],
             workflow_runner=_pass_through,
         )

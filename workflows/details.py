@@ -63,9 +63,12 @@ def _overview(state: Checkpoint, condition: str, reason: str | None) -> Iterator
         _count(usage.tool_calls, "tool call"),
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
     ]
+    lines = [f"**{text(state.agent) or 'The run'}** {_CONDITIONS[condition]}.", " · ".join(facts)]
     if tasks := Counter(task.status for task in state.tasks):
-        facts.append("tasks: " + ", ".join(f"{n:,} {status}" for status, n in tasks.items()))
-    yield f"**{text(state.agent) or 'The run'}** {_CONDITIONS[condition]}.  \n{' · '.join(facts)}"
+        counts = ", ".join(f"{number:,} {status}" for status, number in tasks.items())
+        uncounted = " (a task's usage is added when it stops)" if tasks["running"] else ""
+        lines.append(f"Tasks: {counts}{uncounted}")
+    yield "  \n".join(lines)
     if reason:
         yield text(reason, 1_000)
     if state.place and condition == "suspended":
@@ -79,8 +82,8 @@ def _request(request: Request) -> Iterator[str]:
     path = " → ".join(text(agent, 40) for agent in request.path[-5:])
     expiry = f"  \nExpires at {_time(request.expires_at)}" if request.expires_at else ""
     yield f"### {_KINDS[request.kind]}: {text(request.tool)}"
-    yield f"Asked by {path} at {_time(request.opened_at)}{expiry}"
     yield block(request.prompt, 1_500)
+    yield f"Asked by {path} at {_time(request.opened_at)}{expiry}"
     if request.url:
         yield block(request.url, 1_000, wrap=False)
     # A question's arguments are its prompt and its choices.

@@ -10,9 +10,7 @@ from batonpass.workflows.status import state_of
 
 async def keep_current(run: Execution) -> None:
     def glance() -> tuple[object, ...]:
-        state = run.state
-        work = state.turn, state.accounts.usage, len(state.tasks), len(run.tasks.running)
-        return state_of(run), state.agent, state.begun, work, run.desk.changes, state.ignored[-1:]
+        return state_of(run), run.state.agent, run.state.origin.private, run.desk.changes
 
     while not run.closed:
         seen = glance()
@@ -37,5 +35,10 @@ def show(run: Execution, condition: str) -> None:
     ]
     if changes:
         workflow.upsert_search_attributes(changes)
+
+
+def current_details(run: Execution) -> str:
+    """Written only when somebody looks, so that a turn does not pay for it."""
+    condition = workflow.info().typed_search_attributes.get(attributes.STATE) or state_of(run)
     reason = run.ending.reason if run.ending else None
-    workflow.set_current_details(details(state, condition, reason, pending))
+    return details(run.state, condition, reason, run.desk.pending())

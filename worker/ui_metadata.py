@@ -1,7 +1,7 @@
-"""Names our signals in the Temporal UI's dialogs.
+"""Answers the query from which the Temporal UI takes a run's details and its list of signals.
 
-The UI offers what the workflow's metadata lists. For the dynamic handler, which is what keeps a
-malformed signal harmless, that is one entry with no name.
+Left to itself, the SDK lists our dynamic handler, which is what keeps a malformed signal harmless,
+as one signal with no name.
 """
 
 from typing import Any
@@ -13,12 +13,13 @@ from temporalio.converter import PayloadConverter
 
 from batonpass.types.family import FAMILY_SIGNAL
 from batonpass.types.start import WORKFLOW
+from batonpass.workflows.display import current_details
 from batonpass.workflows.handlers import HANDLERS
 
 METADATA_QUERY = "__temporal_workflow_metadata"
 
 
-class SignalMenu(worker.Interceptor):
+class UIMetadata(worker.Interceptor):
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[worker.WorkflowInboundInterceptor]:
@@ -32,10 +33,9 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             return reply
         converter = PayloadConverter.default
         metadata = converter.from_payload(reply.payload, WorkflowMetadata)
-        for menu in (
-            metadata.definition.signal_definitions,
-            metadata.definition.update_definitions,
-        ):
+        metadata.current_details = current_details(workflow.instance().execution)
+        definition = metadata.definition
+        for menu in (definition.signal_definitions, definition.update_definitions):
             del menu[:]
             for name in HANDLERS:
                 if name != FAMILY_SIGNAL:
