@@ -1,6 +1,7 @@
 """The root posts its open requests in its memo, where they can be read without a worker."""
 
 from temporalio import workflow
+from temporalio.common import RawValue
 
 from batonpass.types.payloads import pack
 from batonpass.types.requests import BOARD_MEMO, Board, Request
@@ -23,6 +24,11 @@ async def keep_posted(run: Execution) -> None:
         seen = run.desk.changes
         if (board := _board_of(run.desk.pending())) != posted:
             workflow.upsert_memo({BOARD_MEMO: pack(posted := board)})
+
+
+def memo() -> dict[str, RawValue]:
+    """For the next execution, to which Temporal would give the memo that this one began with."""
+    return {key: RawValue(payload) for key, payload in workflow.info().raw_memo.items()}
 
 
 def _board_of(requests: list[Request]) -> Board:
