@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from itertools import islice
+from typing import Literal
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -20,9 +21,12 @@ from batonpass.types.start import WORKFLOW, Delegation, RunInput
 from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution, Halted, LimitReached, cause_of, wait
 from batonpass.workflows.rules.lifecycle import conversation_key
+from batonpass.workflows.treasury import is_over
 from batonpass.workflows.turn import refresh_profile
 
 ID_TAKEN_ATTEMPTS = 30
+
+Order = Literal["pause", "stop", "close", "cancel"]
 
 
 async def supervise(run: Execution) -> None:
@@ -143,16 +147,18 @@ async def _relay_orders(
     """Until the child closes, pass on its grants and each change in what this run wants of it."""
     loan = run.state.accounts.loans[task.number]
 
-    def order() -> str | None:
+    def order() -> Order | None:
         # An interrupt is for the agent's own work, and leaves the agents spawned under it alone.
         if (run.ending and run.ending.abort) or (run.aborted and task.mode != "spawned"):
             return "cancel"
-        return "pause" if run.ending else "close" if run.dismissing else None
+        if run.ending:
+            return "stop" if is_over(run) else "pause"
+        return "close" if run.dismissing else None
 
     def has_news() -> bool:
         return child.done() or loan.unsent is not None or order() not in (None, given)
 
-    given: str | None = None
+    given: Order | None = None
     while given != "cancel":
         await wait(has_news)
         if child.done():
@@ -163,5 +169,7 @@ async def _relay_orders(
         elif (given := order()) == "cancel":
             with suppress(FailureError):
                 await workflow.get_external_workflow_handle(task.run_id).cancel()
-        elif given:
-            await run.tell(task.run_id, **{given: True})
+        elif given == "stop":
+            await run.tell(task.run_id, stop=f"{task.delegator} stopped before it had finished")
+        else:
+            await run.tell(task.run_id, pause=given == "pause", close=given == "close")

@@ -12,8 +12,8 @@ from batonpass.types.activities import CLOSE, SEAL, CloseInput, SealInput
 from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.types.start import RunInput
-from batonpass.workflows import conversation, display, notices, summaries
-from batonpass.workflows.execution import Ending, Execution, cause_of, wait
+from batonpass.workflows import board, conversation, display, notices, summaries
+from batonpass.workflows.execution import Ending, Execution, bounded, cause_of, wait
 from batonpass.workflows.rules import inbox
 from batonpass.workflows.rules.lifecycle import hand_back, result_of
 from batonpass.workflows.rules.tasks import OPEN
@@ -37,11 +37,14 @@ async def finish(run: Execution) -> None:
             for scope in state.accounts.scopes.values():
                 scope.own_turns = 0
         return
-    finished = state.finish
-    status = finished.status if finished and not state.closing else "done"
-    if status == "done" and not await _dismiss_spawned(run):
-        return
-    run.stop(Ending(status, finished.reason if finished else None))
+    if state.finish:
+        ending = Ending(state.finish.status, state.finish.reason)
+    elif state.long_lived:
+        ending = Ending("done")
+    else:
+        ending = Ending("incomplete", f"{state.agent} was closed before it had finished")
+    if not (state.closing or ending.status == "done") or await _dismiss_spawned(run):
+        run.stop(ending)
 
 
 async def _dismiss_spawned(run: Execution) -> bool:
@@ -94,10 +97,9 @@ async def wind_down(run: Execution) -> Any:
     if _ending(run).status in ("done", "asking", "incomplete"):
         run.closed = True
         await _save(run)
+    if _ending(run).status == "continue":
+        await run.guard(_continue(run), "continuing as new")
     ending = _ending(run)
-    if ending.status == "continue":
-        state = RunInput(agent=run.state.first_agent, checkpoint=run.state)
-        workflow.continue_as_new(pack(state))
     if ending.status not in GOES_ON:
         await _close(run, ending)
     return await _deliver(run, ending)
@@ -133,6 +135,11 @@ async def _seal(run: Execution) -> None:
         run.journal.seal(await run.call(SEAL, given, "Move the transcript's old part to the store"))
 
 
+async def _continue(run: Execution) -> None:
+    given = RunInput(agent=run.state.first_agent, checkpoint=run.state)
+    workflow.continue_as_new(bounded(pack(given)), memo=board.memo())
+
+
 async def _save(run: Execution) -> None:
     try:
         await conversation.save(run, release=True)
@@ -144,8 +151,13 @@ async def _save(run: Execution) -> None:
 async def _close(run: Execution, ending: Ending) -> None:
     run.closed = True
     run.desk.withdraw(Withdrawal(reason=f"the run has ended ({ending.status})"), workflow.now())
+    closed = run.state.closing and ending.status in ("done", "incomplete")
+    await fire_on_close(run, "closed" if closed else ending.status)
+    await _settle(run)
+
+
+async def fire_on_close(run: Execution, reason: str) -> None:
     if run.state.profile.on_close:
-        reason = "closed" if run.state.closing and ending.status == "done" else ending.status
         with suppress(ActivityError):
             await run.call(
                 CLOSE,
@@ -153,7 +165,6 @@ async def _close(run: Execution, ending: Ending) -> None:
                 summaries.close(run.state),
                 retry_policy=RetryPolicy(maximum_attempts=3),
             )
-    await _settle(run)
 
 
 async def _deliver(run: Execution, ending: Ending) -> Any:
@@ -161,11 +172,11 @@ async def _deliver(run: Execution, ending: Ending) -> Any:
     display.show(run, ending.status)
     if run.is_root and ending.status in ("done", "incomplete"):
         done = ending.status == "done"
-        return pack(result_of(run.state, done, ending.reason, ending.limit), whole=True)
+        return bounded(pack(result_of(run.state, done, ending.reason, ending.limit), whole=True))
     if not run.is_root:
         handback = hand_back(run.state, ending.status, ending.reason, ending.limit)
         if ending.status not in ("failed", "cancelled"):
-            return pack(handback)
+            return bounded(pack(handback))
         await run.tell_parent(handback=handback)
     if ending.status == "cancelled":
         raise asyncio.CancelledError

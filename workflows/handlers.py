@@ -37,6 +37,8 @@ async def _family(run: Execution, news: FamilySignal) -> Receipt:
         run.ledger.receive(news.grant)
     if news.pause:
         run.stop(Ending("paused"))
+    if news.stop:
+        run.stop(Ending("incomplete", news.stop))
     if news.close and not run.closed:
         inbox.close(run.state)
     return Receipt()

@@ -1,10 +1,14 @@
 """The `status` query: this agent, or one below it."""
 
+from collections.abc import Sequence
+
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.errors import Refused
-from batonpass.types.result import State, Status
+from batonpass.types.result import State, Status, TaskInfo
 from batonpass.workflows.execution import Execution
 from batonpass.workflows.rules.inbox import is_awake
+
+_STATES: dict[str, State] = {"queued": "running", "running": "running", "idle": "idle"}
 
 
 def state_of(run: Execution) -> State:
@@ -18,15 +22,17 @@ def state_of(run: Execution) -> State:
 def status_of(run: Execution, to: list[int]) -> Status:
     status = _of_checkpoint(run.state, run.id, state_of(run))
     status.position, status.waiting_for = run.state.position, run.waiting_for
-    state: Checkpoint | None = run.state
+    tasks: Sequence[TaskInfo] = run.state.tasks
     for number in to:
-        if state is None or not 0 < number <= len(state.tasks):
+        if not 0 < number <= len(tasks):
             raise Refused(f"{status.agent} holds no task number {number}")
-        task = state.tasks[number - 1]
-        status = _of_task(task).model_copy(update={"position": [*status.position, number]})
+        task, above = tasks[number - 1], status
+        condition = _STATES.get(task.status, "closed")
+        status = _of_task(task, "closed" if above.state == "closed" else condition)
+        status.position = [*above.position, number]
         if task.status == "running":
             break
-        state = task.checkpoint
+        tasks = task.checkpoint.tasks if isinstance(task, Task) and task.checkpoint else task.tasks
 
     position = [*run.state.position, *to]
     status.pending = [r for r in run.desk.pending() if r.position[: len(position)] == position]
@@ -44,23 +50,27 @@ def _of_checkpoint(state: Checkpoint, run_id: str, condition: State) -> Status:
         output=state.output,
         usage=state.accounts.usage,
         unread=len(state.inbox),
-        tasks=[task.info() for task in state.tasks],
+        tasks=[_as_known(task) for task in state.tasks],
         ignored=state.ignored,
     )
 
 
-def _of_task(task: Task) -> Status:
-    states: dict[str, State] = {"queued": "running", "running": "running", "idle": "idle"}
-    condition = states.get(task.status, "closed")
-    if task.checkpoint and task.status != "running":
+def _as_known(task: Task) -> TaskInfo:
+    """What a running child said of its own tasks at its last stop is out of date."""
+    return task.info().model_copy(update={"tasks": []} if task.status == "running" else {})
+
+
+def _of_task(task: TaskInfo, condition: State) -> Status:
+    if isinstance(task, Task) and task.checkpoint and task.status != "running":
         return _of_checkpoint(task.checkpoint, task.run_id, condition)
     return Status(
         run_id=task.run_id,
         agent=task.executor,
         state=condition,
         # Before its start is on record, a query of its id could reach an earlier execution.
-        elsewhere=task.status == "running" and task.execution is not None,
+        elsewhere=isinstance(task, Task) and task.status == "running" and bool(task.execution),
         output=task.output,
         usage=task.usage,
+        unread=len(task.unread),
         tasks=task.tasks,
     )

@@ -30,7 +30,6 @@ async def take_turn(run: Execution) -> None:
         artifacts=len(state.artifacts),
         model=state.origin.model,
         model_override=state.origin.model_override,
-        first=state.turn == 0,
         timed=run.ledger.deadline is not None,
         admit=_to_admit(state),
     )

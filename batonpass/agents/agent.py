@@ -84,9 +84,12 @@ class Agent:
 
         return await run_script(self, input, **options)
 
-    def as_function(self, client: "Client") -> "AgentFunction":
-        """This agent as an async function with a JSON Schema, for another framework's tools."""
+    def as_function(self, client: "Client", **options: Any) -> "AgentFunction":
+        """This agent as an async function with a JSON Schema, for another framework's tools.
+
+        Each call is a run, started with these `options` of `Client.start`.
+        """
         from batonpass.client.function import agent_function
 
         spec = Delegate(self.delegate).spec
-        return agent_function(self, client, spec.name, spec.description, spec.parameters)
+        return agent_function(self, client, spec.name, spec.description, spec.parameters, options)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from batonpass.agents.action import Approval
 from batonpass.agents.tool import ApprovalOptions
+from batonpass.types.errors import ConfigError
 from batonpass.types.steps import Assignment
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class Binding:
             fail_parent: The child's failure fails the parent, instead of being an error result.
             conversation: The child continues a conversation of its own from call to call.
         """
+        if self.kind == "handoff" and (fail_parent or conversation):
+            raise ConfigError(
+                f"A handoff to {self.agent.name} starts no child, so fail_parent and conversation "
+                "do not apply. Use .delegate or .bidirectional."
+            )
         return replace(
             self,
             tool_name=tool_name,

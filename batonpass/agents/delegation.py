@@ -9,7 +9,7 @@ from batonpass.agents.action import Action, Parameters, schema_of
 from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext, seconds
 from batonpass.agents.model import ToolSpec
-from batonpass.agents.names import check_name, sanitize_name
+from batonpass.agents.names import check_name, resolve_name, sanitize_name
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Finish, HandOff, RunTasks
 
@@ -88,8 +88,7 @@ class Bidirectional(Bound):
         )
         if wanted := values["return_to_agent"]:
             names = list(dict.fromkeys([*reversed(ctx.path), *self.siblings]))
-            name = wanted if wanted in names else {sanitize_name(n): n for n in names}.get(wanted)
-            if name is None:
+            if not (name := resolve_name(wanted, names)):
                 raise ValueError(f"return_to_agent must be one of: {', '.join(names)}")
             if name in ctx.path:
                 assignment.return_to = name

@@ -16,10 +16,10 @@ class Hooks:
     """
 
     def on_spawn(self, ctx: RunContext) -> Any:
-        """Before an agent's first turn. If it raises, the run fails."""
+        """Before an agent's first turn, also after a handoff to it. If it raises, the run fails."""
 
     def on_close(self, ctx: RunContext, reason: str) -> Any:
-        """`reason` is done, asking, incomplete, failed, cancelled or closed."""
+        """`reason` is done, handoff, asking, incomplete, failed, cancelled or closed."""
 
     def before_turn(self, ctx: RunContext, request: ModelRequest) -> Any:
         """If it raises, the run fails."""

@@ -1,6 +1,7 @@
 """Agents' names, as they appear in the names of tools."""
 
 import re
+from collections.abc import Collection
 
 from batonpass.types.base import digest
 from batonpass.types.errors import ConfigError
@@ -19,6 +20,14 @@ def sanitize_name(name: str, prefix: str = "") -> str:
     if len(prefix + form) <= MAX_LENGTH and (name == form or re.search("[a-zA-Z]", form)):
         return prefix + form
     return (prefix + form)[: MAX_LENGTH - 9] + "_" + digest(name, length=8)
+
+
+def resolve_name(said: str, names: Collection[str]) -> str | None:
+    """The agent that a model means. It may have copied the name out of a tool's."""
+    if said in names:
+        return said
+    fitting = [name for name in names if sanitize_name(name) == said]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def check_name(name: str) -> None:

@@ -12,7 +12,7 @@ from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import Brief, guard_all
 from batonpass.agents.model import ToolSpec
-from batonpass.agents.names import sanitize_name
+from batonpass.agents.names import resolve_name
 from batonpass.types.requests import Ask
 from batonpass.types.steps import RunTasks
 
@@ -25,14 +25,16 @@ class TeamTool(Action):
 
     def __init__(self, members: Mapping[str, Binding]) -> None:
         self.members = members
-        roster = (f"- {name}: {b.agent.description}".rstrip(": ") for name, b in members.items())
+        roster = (
+            ": ".join(filter(None, [f"- {name}", each.tool_description or each.agent.description]))
+            for name, each in members.items()
+        )
         description = "\n".join([f"{self.purpose} The team:", *roster])
         self.spec = ToolSpec(self.tool_name, description, schema_of(self.parameters))
 
     def member(self, name: str) -> Binding:
-        forms = {sanitize_name(each): binding for each, binding in self.members.items()}
-        if binding := self.members.get(name) or forms.get(name):
-            return binding
+        if found := resolve_name(name, self.members):
+            return self.members[found]
         raise ValueError(f"{name!r} is not in the team, which is: {', '.join(self.members)}")
 
     async def gate(self, values: Mapping[str, Any], ctx: RunContext, key: str) -> Ask | None:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from typing import Any, Protocol, cast
 
 from batonpass.client.client import Client, Named
+from batonpass.types.errors import ConfigError
 
 
 class AgentFunction(Protocol):
@@ -15,10 +16,18 @@ class AgentFunction(Protocol):
 
 
 def agent_function(
-    agent: Named, client: Client, name: str, description: str, schema: dict[str, Any]
+    agent: Named,
+    client: Client,
+    name: str,
+    description: str,
+    schema: dict[str, Any],
+    options: dict[str, Any],
 ) -> AgentFunction:
+    if "id" in options:
+        raise ConfigError("as_function takes no id: every call would get the first call's answer.")
+
     async def call(input: str) -> dict[str, Any]:
-        run = await client.start(agent.name, input)
+        run = await client.start(agent.name, input, **options)
         result = await run.result()
         return {
             "agent": result.last_agent,

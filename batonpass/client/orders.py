@@ -1,5 +1,6 @@
 """Reaching an agent anywhere in a tree, whether it has an open workflow or is parked."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -20,13 +21,14 @@ from batonpass.types.control import Addressed, Receipt
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import W, pack, unpack
 from batonpass.types.result import Status
+from batonpass.workflows.rules.reports import as_left
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client
 
 UPDATE_TIMEOUT = timedelta(seconds=8)
 """Longer than it takes the server to give up on a worker that was killed."""
-ROUTE_ATTEMPTS = 50
+ROUTE_ATTEMPTS, ROUTE_PAUSE_SECONDS = 50, 0.02
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,13 @@ async def route(client: "Client", address: Address, name: str, order: Addressed)
         raise NoWorker(
             "Spawning under a run needs a worker. Start one with `batonpass worker APP`."
         )
-    for _ in range(ROUTE_ATTEMPTS):
+    for attempt in range(ROUTE_ATTEMPTS):
         try:
             receipt = await deliver(client, run_id, name, order.model_copy(update={"to": to}))
         except (Ended, RunNotFound) as error:
             if run_id != address.root_id:
-                # It was parked, or had yet to start, just as we came.
+                # It has just stopped, and its parent has yet to hear of that.
+                await asyncio.sleep(attempt * ROUTE_PAUSE_SECONDS)
                 run_id, to = address.root_id, list(address.position)
                 continue
             if name == "close" and isinstance(error, Ended):
@@ -122,7 +125,8 @@ async def status(client: "Client", address: Address) -> Status:
     root = client.temporal.get_workflow_handle(address.root_id)
     top = await query(root, "status", Status, list(address.position))
     if not is_open(await describe(root)):
-        return top.model_copy(update={"state": "closed", "pending": []})
+        tasks = [as_left(task) for task in top.tasks]
+        return top.model_copy(update={"state": "closed", "pending": [], "tasks": tasks})
     found = top
     while found.elsewhere:
         handle = client.temporal.get_workflow_handle(found.run_id)

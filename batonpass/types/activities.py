@@ -74,7 +74,6 @@ class TurnInput(Wire):
     """How many the run holds."""
     model: str | None = None
     model_override: str | None = None
-    first: bool = False
     timed: bool = False
     """The workflow is keeping the clock."""
     admit: str | None = None

@@ -148,4 +148,5 @@ class Handback(Wire):
     usage: Usage = Usage()
     """Over all of the task's starts."""
     tasks: list[TaskInfo] = []
+    unread: list[str] = []
     checkpoint: Checkpoint | None = None

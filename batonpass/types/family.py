@@ -27,4 +27,7 @@ class FamilySignal(Wire):
     # From the parent.
     grant: Grant | None = None
     pause: bool = False
+    """The parent is about to start it again."""
+    stop: str | None = None
+    """Why the parent will not, short of a retry."""
     close: bool = False

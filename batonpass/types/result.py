@@ -37,7 +37,9 @@ class TaskInfo(Wire):
     """Which of the delegator's versions of each is this task's."""
     usage: Usage = Usage()
     tasks: "list[TaskInfo]" = []
-    """Its own tasks, as of its last stop."""
+    """Its own tasks. While it runs, its own status has them instead."""
+    unread: list[str] = []
+    """Messages that came too late for its model."""
 
 
 class Result(Wire, Generic[OutputT]):

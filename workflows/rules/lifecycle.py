@@ -86,6 +86,8 @@ def _retry(state: Checkpoint, given: RunInput, run_id: str, lineage: str) -> Non
 def reopen(state: Checkpoint) -> None:
     """Queue again, at every depth, the children that stopped short and that no model has read."""
     state.stale = True
+    if state.closing and not state.long_lived:
+        state.closing = state.idle = False
     if state.finish and state.finish.status == "incomplete":
         state.finish = None
     if state.unread and not state.finish:
@@ -150,6 +152,7 @@ def hand_back(
         artifacts=Shelf(state).hand_over(finish.artifacts if finish else None),
         usage=state.accounts.usage,
         tasks=[task.info() for task in state.tasks],
+        unread=[] if resumable else [letter.text for letter in state.inbox],
         checkpoint=state if resumable else None,
     )
 

@@ -28,10 +28,12 @@ def report_plan(tasks: list[Task]) -> str:
 
 
 def as_left(task: TaskInfo) -> TaskInfo:
-    """A task of a run that has ended. One that was paused is queued only as a retry sees it."""
+    """A task of a run that has ended, and so can be neither paused nor running."""
     task = task.model_copy(update={"tasks": [as_left(each) for each in task.tasks]})
     if task.status == "queued" and task.usage.turns:
         task.status, task.reason = "incomplete", f"{task.delegator} stopped before it had finished"
+    elif task.status == "running":
+        task.status, task.reason = "cancelled", f"{task.delegator} was terminated"
     return task
 
 

@@ -58,7 +58,7 @@ class Tasks:
     def add(self, assignment: Assignment) -> Task:
         number = len(self.state.tasks) + 1
         task = Task(
-            id=assignment.task_id or f"task-{'.'.join(map(str, [*self.state.position, number]))}",
+            id=assignment.task_id or self._mint(assignment.agent, number),
             number=number,
             run_id=child_id(self.run_id, number, assignment.agent),
             mode=assignment.mode,
@@ -69,6 +69,13 @@ class Tasks:
         self.state.tasks.append(task)
         self.mark(task, "queued")
         return task
+
+    def _mint(self, agent: str, number: int) -> str:
+        id = f"task-{'.'.join(map(str, [*self.state.position, number]))}"
+        # Models imitate these ids, and a follow-up must find the right task.
+        while self.find(id, agent, "bidirectional"):
+            id += "b"
+        return id
 
     def follow_up(self, task: Task, assignment: Assignment) -> None:
         """Give an executor more input for a task that it has worked on."""
@@ -109,6 +116,7 @@ class Tasks:
         task.artifacts = list(task.versions)
         task.usage, task.output, task.limit = handback.usage, handback.output, handback.limit
         task.tasks, task.checkpoint = handback.tasks, handback.checkpoint
+        task.unread = handback.unread
         task.delivered, task.lost = True, False
         task.assignment.return_to = handback.return_to or task.assignment.return_to
         self.mark(
