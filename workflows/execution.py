@@ -14,10 +14,10 @@ from typing import Any, Literal
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
-from temporalio.exceptions import ActivityError, FailureError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from batonpass.types.activities import Activity, Caller, In, Out
-from batonpass.types.base import OFFLOAD_BYTES, digest, explain, shorten
+from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES, digest, explain, shorten
 from batonpass.types.budget import Limit, Need
 from batonpass.types.checkpoint import Checkpoint, EndStatus, Handback
 from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
@@ -94,6 +94,18 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, ActivityError) and error.cause:
         error = error.cause
     return shorten(error.message, 4000) if isinstance(error, FailureError) else str(error)
+
+
+def bounded(payload: RawValue) -> RawValue:
+    """The store would refuse a larger one, and so fail the workflow task for ever."""
+    if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
+        raise ApplicationError(
+            f"The run's artifacts and tasks take over {MAX_PAYLOAD_BYTES // 2**20} MiB, which is "
+            "more than a checkpoint holds. Keep large data elsewhere and pass its address.",
+            type="RunFailed",
+            non_retryable=True,
+        )
+    return payload
 
 
 class Execution:
@@ -204,7 +216,7 @@ class Execution:
             pass
         except LimitReached as reached:
             self.stop(Ending("incomplete", str(reached.limit), reached.limit))
-        except ActivityError as error:
+        except FailureError as error:
             self.fail(step, cause_of(error))
         except Exception as error:
             workflow.logger.exception("Unexpected error in %s", step)
@@ -225,7 +237,7 @@ class Execution:
 
     async def pace(self, payload: RawValue) -> None:
         """Wait until this workflow task has room for one more command."""
-        size = len(payload.payload.data)
+        size = len(bounded(payload).payload.data)
         size = max(COMMAND_BYTES, size if size < OFFLOAD_BYTES else 0)
         async with self._pacing:
             while True:

@@ -16,6 +16,7 @@ from tests.chaos.ledger import Ledger, audit
 from tests.chaos.model import responder
 from tests.model_server import ModelServer
 from tests.processes import App, free_port
+from tests.trees import histories, replay
 from tests.waiting import eventually
 
 WORKERS = 2
@@ -51,6 +52,10 @@ class Storm:
                     tasks.create_task(self.break_things(runs, kills))
                     for number in range(runs):
                         tasks.create_task(self.see_through(f"r{number}", places))
+                for number in range(runs):
+                    found = await histories(self.client, f"r{number}")
+                    await replay(self.client, found)
+                    self.counts["histories replayed"] += len(found)
         events = self.ledger.events()
         self.counts.update(what for what, _, _ in events if what != "read")
         failed = [detail for what, _, detail in events if what == "child failed"]

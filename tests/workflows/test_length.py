@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from batonpass import Agent, Budget, Plugin, Refused, ToolContext, read_artifact, tool
+from batonpass import Agent, Budget, Plugin, Refused, RunFailed, ToolContext, read_artifact, tool
 from batonpass.testing import ScriptedModel, call
 from batonpass.worker.serving import serving
 from tests.trees import count, histories, replay, results, size
@@ -159,6 +159,25 @@ async def test_a_20_mb_input_and_artifact_work_and_more_than_the_limit_is_refuse
         ]
         with pytest.raises(Refused, match="at most 32 MiB"):
             await client.start("A", "i" * 40_000_000)
+
+
+async def test_a_checkpoint_cannot_outgrow_the_limit_and_leave_the_run_stuck(serve):
+    @tool
+    def dump(keep: bool, ctx: ToolContext) -> str:
+        if keep:
+            ctx.artifacts.write("dump", "d" * 23_000_000)
+        return "" if keep else "d" * 26_000_000
+
+    def script(request):
+        keep = request.messages[0].text == "keep"
+        return "Done." if results(request) else [call("dump", keep=keep)] * (2 + keep)
+
+    model = ScriptedModel({"A": script})
+    async with serve(Agent("A", tools=[dump]), model=model) as client:
+        assert len((await (await client.start("A", "cut")).result()).artifacts) == 1
+        assert sum("too large already" in text for text, _ in results(model.requests[-1])) == 1
+        with pytest.raises(RunFailed, match="take over 64 MiB"):
+            await (await client.start("A", "keep")).result()
 
 
 async def test_500_tool_calls_of_9_kb_in_one_turn(serve):

@@ -7,12 +7,15 @@ from batonpass.types.checkpoint import Checkpoint
 
 PREVIEW_CHARS = 8_000
 PREVIEWS = 20
+KEPT_BYTES = 48 * 2**20
+"""Up to here, what was cut is kept whole. Any more, and the checkpoint could outgrow a payload."""
 
 
 class Shelf:
     def __init__(self, state: Checkpoint) -> None:
         self.state = state
         self.latest = {artifact.name: artifact for artifact in state.artifacts}
+        self._bytes = self._measured = 0
 
     def _append(self, artifact: Artifact, at_least: int) -> Artifact:
         last = self.latest.get(artifact.name)
@@ -60,11 +63,17 @@ class Shelf:
         """As much as a model is shown. The whole is kept as an artifact."""
         if len(text) <= limit:
             return text
-        self.add(Artifact(name=name, content=text))
-        return (
-            f"{text[:limit]}\n\n[Cut after {limit:,} of {len(text):,} characters. "
-            f"The whole is the artifact {name}.]"
-        )
+        whole = Artifact(name=name, content=text)
+        if self._size() + len(whole.encode()) <= KEPT_BYTES:
+            rest = f"The whole is the artifact {self.add(whole).name}."
+        else:
+            rest = "The run's artifacts are too large already to keep the rest."
+        return f"{text[:limit]}\n\n[Cut after {limit:,} of {len(text):,} characters. {rest}]"
+
+    def _size(self) -> int:
+        self._bytes += sum(len(each.encode()) for each in self.state.artifacts[self._measured :])
+        self._measured = len(self.state.artifacts)
+        return self._bytes
 
 
 def present(text: str, artifacts: list[Artifact]) -> str:
