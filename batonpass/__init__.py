@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         RunFailed,
         RunNotFound,
     )
+    from batonpass.types.events import Event
     from batonpass.types.messages import Call
     from batonpass.types.requests import Answer, Decision, Request
     from batonpass.types.result import Result
@@ -54,6 +55,7 @@ _MODULES = {
     "types.artifacts": "Artifact",
     "types.budget": "Budget",
     "types.errors": "BatonpassError ConfigError ModelError Refused RunFailed RunNotFound",
+    "types.events": "Event",
     "types.messages": "Call",
     "types.requests": "Answer Decision Request",
     "types.result": "Result",
@@ -65,7 +67,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 __all__ = [
     "Agent", "Answer", "Anthropic", "Artifact", "BatonpassError", "Budget", "Call", "Client",
-    "ConfigError", "Decision", "Hooks", "MCPServer", "Model", "ModelError", "ModelReply",
+    "ConfigError", "Decision", "Event", "Hooks", "MCPServer", "Model", "ModelError", "ModelReply",
     "ModelRequest", "ModelSettings", "OpenAIChat", "OpenAIResponses", "Plugin", "Refused",
     "Request", "Result", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun",
     "ToolContext", "ToolError", "Usage", "ask_person", "check_name", "group", "memory_tools",

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, Self
 
@@ -241,7 +241,7 @@ class Run(Generic[OutputT]):
         state = await recovery.checkpoint_of(self.client, self.id)
         return await read_log(self.client.store, state.log)
 
-    def events(self, after: str | None = None) -> "AsyncIterator[Event]":
+    def events(self, after: str | None = None) -> "AsyncGenerator[Event, None]":
         """What happens in the tree, from its start or from the event whose id is `after`."""
         from batonpass.client.events import stream
 

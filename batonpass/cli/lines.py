@@ -1,0 +1,146 @@
+"""An event as one line. Whatever a model or a user wrote stays inside that line."""
+
+from typing import Any, assert_never
+
+from pydantic_core import to_json
+from rich.text import Text
+
+from batonpass.cli.terminal import harmless
+from batonpass.types import events
+from batonpass.types.artifacts import as_text
+from batonpass.types.events import Event
+from batonpass.types.requests import Decision
+
+BRIEF_CHARS = 100
+CAUSE_CHARS = 600
+STYLES = {
+    "done": "green",
+    "ok": "green",
+    "running": "cyan",
+    "suspended": "yellow",
+    "waiting": "yellow",
+    "asking": "yellow",
+    "incomplete": "yellow",
+    "failed": "red",
+    "error": "red",
+    "invalid": "red",
+    "stalled": "red",
+    "cancelled": "red",
+    "terminated": "red",
+    "unknown": "bold red",
+}
+ENDINGS = {"asking": "asks back", "idle": "is idle", "paused": "is paused", "done": "is done"}
+
+
+def line(event: Event) -> Text:
+    """With its time and its agent, indented by its depth in the tree."""
+    return Text.assemble(
+        (f"{event.at.astimezone():%H:%M:%S} ", "dim"),
+        "  " * len(event.position),
+        (brief(event.agent), "bold"),
+        " ",
+        phrase(event),
+    )
+
+
+def is_news(event: Event) -> bool:
+    """Whether a reader of lines wants it. Calls and answers have events of their own."""
+    if isinstance(event, events.TurnEnded):
+        return bool(event.error or event.compacted or event.text or event.calls)
+    return not isinstance(event, events.TurnStarted)
+
+
+def phrase(event: Event) -> Text:
+    match event:
+        case events.Started():
+            verb = "resumes" if event.resumed else "starts"
+            task = f" task {brief(event.task_id)}" if event.task_id else ""
+            return Text(f"{verb}{task}{_after_colon(event.input)}")
+        case events.MessageRead():
+            return Text(f"reads a message{_by(event.by, 'from')}: {brief(event.text)}")
+        case events.Waiting():
+            return Text(f"waits for the conversation, which {brief(event.holder)} has", "yellow")
+        case events.HandedOff():
+            return Text(f"takes over from {brief(event.from_agent)}")
+        case events.TurnStarted():
+            return Text(f"begins turn {event.turn}", "dim")
+        case events.TurnEnded():
+            return turn(event)
+        case events.ToolStarted():
+            return Text(f"calls {signature(event.tool, event.arguments)}")
+        case events.ToolEnded():
+            return Text.assemble(f"{brief(event.tool)} ", outcome(event))
+        case events.RequestOpened():
+            request = event.request
+            return Text(f"waits for {request.kind} {request.id}: {brief(request.prompt)}", "yellow")
+        case events.Decided():
+            request = event.decision.request
+            return Text.assemble(f"{request.kind} {request.id} ", verdict(event.decision))
+        case events.SignalIgnored():
+            return Text(f"ignored {brief(event.name)}: {cause(event.cause)}", "yellow")
+        case events.Stalled():
+            return Text(f"is stalled, since its worker failed: {cause(event.cause)}", "red")
+        case events.Ended():
+            verb = ENDINGS.get(event.status, event.status)
+            detail = f": {cause(event.reason)}" if event.reason else _after_colon(event.output)
+            return Text.assemble((verb, STYLES.get(event.status, "")), detail)
+    assert_never(event)
+
+
+def turn(event: events.TurnEnded) -> Text:
+    label = (f"turn {event.turn}", "dim")
+    if event.error:
+        return Text.assemble(label, (f" failed: {cause(event.error)}", "red"))
+    if event.compacted:
+        return Text.assemble(label, ": summarises its older turns")
+    names = brief(", ".join(call.name for call in event.calls))
+    return Text.assemble(label, _after_colon(event.text), (f" → {names}" if names else "", "dim"))
+
+
+def outcome(event: events.ToolEnded) -> Text:
+    if event.status == "ok":
+        return Text.assemble(("→ ", "green"), brief(event.text))
+    if event.status == "asking":
+        return Text("→ asks a person", "yellow")
+    label = "OUTCOME UNKNOWN" if event.status == "unknown" else event.status
+    return Text(f"→ {label}: {cause(event.text)}", STYLES[event.status])
+
+
+def verdict(decision: Decision) -> Text:
+    yes = "approved" if decision.data is None else f"answered {brief(_json(decision.data))}"
+    words = yes if decision.ok else "rejected"
+    if decision.how in ("expired", "withdrawn", "dropped"):
+        words = decision.how
+    elif decision.always or decision.how == "always":
+        words += " (always)"
+    words += _by(decision.by or ("an answerer" if decision.how == "answerer" else None), "by")
+    if decision.edited:
+        words += f", as {signature(decision.request.tool, decision.arguments)}"
+    return Text(words + _after_colon(decision.reason), "green" if decision.ok else "red")
+
+
+def signature(tool: str, arguments: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name}={_json(value)}" for name, value in arguments.items())
+    return f"{brief(tool)}({brief(listed)})"
+
+
+def brief(value: Any, limit: int = BRIEF_CHARS) -> str:
+    text = as_text(value).strip()
+    words = " ".join(text[:limit].split())
+    return harmless(words) + ("…" if len(text) > limit else "")
+
+
+def cause(text: str) -> str:
+    return brief(text, CAUSE_CHARS)
+
+
+def _json(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def _after_colon(value: Any) -> str:
+    return "" if value in (None, "") else f": {brief(value)}"
+
+
+def _by(who: str | None, word: str) -> str:
+    return f" {word} {brief(who)}" if who else ""

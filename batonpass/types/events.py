@@ -1,0 +1,144 @@
+"""What happens in a tree of agents, as `Run.events` tells it."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from batonpass.types.base import Json, JsonObject, Wire, tag
+from batonpass.types.checkpoint import EndStatus
+from batonpass.types.messages import Call
+from batonpass.types.requests import Decision, Ignored, Request
+from batonpass.types.result import TaskInfo
+from batonpass.types.steps import Mode
+from batonpass.types.usage import Usage
+
+BULLETIN_MEMO = "batonpass.news"
+
+
+class Bulletin(Wire):
+    """What a workflow has done since its last bulletin that leaves no other trace in history."""
+
+    requests: list[Request] = []
+    decisions: list[Decision] = []
+    ignored: list[Ignored] = []
+
+
+class BaseEvent(Wire):
+    id: str = ""
+    """Pass it as `after` to go on from here."""
+    at: datetime
+    run_id: str
+    agent: str
+    position: list[int] = []
+    """The task numbers from the root down to this agent."""
+
+
+class Started(BaseEvent):
+    type: Literal["started"] = tag("started")
+    input: str | None = None
+    task_id: str | None = None
+    mode: Mode | None = None
+    resumed: bool = False
+    """From a checkpoint: a retry, a fork, or a task that was parked."""
+    long_lived: bool = False
+
+
+class MessageRead(BaseEvent):
+    type: Literal["message"] = tag("message")
+    text: str
+    by: str | None = None
+
+
+class Waiting(BaseEvent):
+    type: Literal["waiting"] = tag("waiting")
+    holder: str
+    """The run that has the conversation."""
+
+
+class HandedOff(BaseEvent):
+    type: Literal["handoff"] = tag("handoff")
+    from_agent: str
+
+
+class TurnStarted(BaseEvent):
+    type: Literal["turn_started"] = tag("turn_started")
+    turn: int
+
+
+class TurnEnded(BaseEvent):
+    type: Literal["turn_ended"] = tag("turn_ended")
+    turn: int
+    model: str = ""
+    text: str = ""
+    calls: list[Call] = []
+    usage: Usage = Usage()
+    compacted: bool = False
+    """`text` is a summary of older turns, and the turn itself comes next."""
+    error: str | None = None
+
+
+class ToolStarted(BaseEvent):
+    type: Literal["tool_started"] = tag("tool_started")
+    call_id: str
+    tool: str
+    arguments: JsonObject = {}
+
+
+class ToolEnded(BaseEvent):
+    type: Literal["tool_ended"] = tag("tool_ended")
+    call_id: str
+    tool: str
+    status: Literal["ok", "error", "invalid", "asking", "unknown"]
+    """`invalid`: the call was turned down, so it never started. `unknown`: it may have run."""
+    text: str = ""
+
+
+class RequestOpened(BaseEvent):
+    type: Literal["request"] = tag("request")
+    request: Request
+
+
+class Decided(BaseEvent):
+    type: Literal["decision"] = tag("decision")
+    decision: Decision
+
+
+class SignalIgnored(BaseEvent):
+    type: Literal["ignored"] = tag("ignored")
+    name: str
+    cause: str
+
+
+class Stalled(BaseEvent):
+    """A worker could not advance the workflow. Temporal keeps trying."""
+
+    type: Literal["stalled"] = tag("stalled")
+    cause: str
+
+
+class Ended(BaseEvent):
+    type: Literal["ended"] = tag("ended")
+    status: EndStatus | Literal["terminated"]
+    output: Json = None
+    reason: str | None = None
+    tasks: list[TaskInfo] = []
+    """Those that it never started, such as a plan's skipped ones."""
+
+
+Event = Annotated[
+    Started
+    | MessageRead
+    | Waiting
+    | HandedOff
+    | TurnStarted
+    | TurnEnded
+    | ToolStarted
+    | ToolEnded
+    | RequestOpened
+    | Decided
+    | SignalIgnored
+    | Stalled
+    | Ended,
+    Field(discriminator="type"),
+]
