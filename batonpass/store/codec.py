@@ -18,7 +18,7 @@ from batonpass.store.keys import ID_BYTES, Keys, missing_key
 
 # Not the customary "binary/encrypted", which a user's own codec may be using.
 _ENCODING = b"binary/batonpass-aes-gcm"
-_HIDDEN = "Encoded failure"
+HIDDEN = "Encoded failure"
 
 
 def is_encrypted(payload: Payload) -> bool:
@@ -72,15 +72,15 @@ def hiding_failures(base: type[FailureConverter]) -> type[FailureConverter]:
         ) -> None:
             super().to_failure(exception, payload_converter, failure)
             for each in _chain(failure):
-                if each.message != _HIDDEN or not each.HasField("encoded_attributes"):
+                if each.message != HIDDEN or not each.HasField("encoded_attributes"):
                     text = {"message": each.message, "stack_trace": each.stack_trace}
                     each.encoded_attributes.CopyFrom(payload_converter.to_payload(text))
-                    each.message, each.stack_trace = _HIDDEN, ""
+                    each.message, each.stack_trace = HIDDEN, ""
 
         def from_failure(self, failure: Failure, payload_converter: PayloadConverter) -> Any:
             failure = copy.deepcopy(failure)
             for each in _chain(failure):
-                if each.message == _HIDDEN and each.HasField("encoded_attributes"):
+                if each.message == HIDDEN and each.HasField("encoded_attributes"):
                     text = payload_converter.from_payload(each.encoded_attributes)
                     each.message, each.stack_trace = text["message"], text["stack_trace"]
             return super().from_failure(failure, payload_converter)
