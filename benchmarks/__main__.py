@@ -1,0 +1,103 @@
+"""The command: `python -m benchmarks`."""
+
+import asyncio
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+import psutil
+
+from batonpass.worker.binary import temporal_binary
+from batonpass.worker.server import embedded_server
+from benchmarks import races, report, solos
+from benchmarks.contenders import CONTENDERS, OURS, Contender
+from benchmarks.rig import Rig, running
+
+RACES = {
+    "single": races.one_run,
+    "throughput": races.many_runs,
+    "large": races.large_results,
+    "fanout": races.fan_out,
+}
+# The last two leave the most behind on the server.
+SOLOS = {
+    "help": solos.start_up,
+    "answer": solos.answers,
+    "length": solos.length,
+    "waiting": solos.waiting,
+}
+SCENARIOS = RACES | SOLOS
+SCENARIO_SECONDS = 30 * 60
+
+
+@click.command()
+@click.argument("scenarios", nargs=-1, type=click.Choice(SCENARIOS))
+@click.option(
+    "--contender",
+    "-c",
+    "names",
+    multiple=True,
+    type=click.Choice(CONTENDERS),
+    help="Measure only this one. May be repeated.",
+)
+@click.option("--repeats", type=click.IntRange(1), help="Rounds of each scenario but `length`.")
+@click.option("--smoke", is_flag=True, help="Tiny sizes, to see that everything runs.")
+@click.option(
+    "--profile",
+    "profiles",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Record batonpass's worker with py-spy, as collapsed stacks in DIR/SCENARIO.txt.",
+)
+def main(scenarios: Sequence[str], names: Sequence[str], **options: Any) -> None:
+    """Run the scenarios named, or all of them, and print the results as Markdown.
+
+    The exit status is 1 if a scenario could not be finished. A missed target is only reported.
+    """
+    contenders = [each for name, each in CONTENDERS.items() if name in (names or CONTENDERS)]
+    possible = SCENARIOS if OURS in contenders else RACES
+    chosen = [name for name in possible if name in (scenarios or possible)]
+    if not chosen:
+        raise click.UsageError("Those scenarios measure batonpass alone. Add `-c batonpass`.")
+    if not RACES.keys() & chosen:
+        contenders = [OURS]
+    if failed := asyncio.run(_measure(chosen, contenders, options)):
+        raise click.ClickException(f"These scenarios failed: {', '.join(failed)}.")
+
+
+async def _measure(
+    scenarios: list[str], contenders: list[Contender], options: dict[str, Any]
+) -> list[str]:
+    """Print each scenario as it ends, and return those that failed."""
+    click.echo(report.setting(await temporal_binary(), contenders))
+    click.echo("\nA repeated measurement is shown as: median (least to most).")
+    for contender in contenders:
+        contender.python()
+    failed = []
+    with (
+        TemporaryDirectory() as scratch,
+        running([sys.executable, "-m", "benchmarks.model"], stdout=subprocess.PIPE) as model,
+    ):
+        async with embedded_server() as server:
+            process, url = psutil.Process(server.pid), model.stdout.readline().strip()
+            rig = Rig(server.address, process, url, Path(scratch), contenders, **options)
+            for name in scenarios:
+                began = time.monotonic()
+                try:
+                    section = await asyncio.wait_for(SCENARIOS[name](rig), SCENARIO_SECONDS)
+                    click.echo(f"\n{section.markdown(judged=not rig.smoke)}")
+                except Exception:
+                    traceback.print_exc()
+                    failed.append(name)
+                click.echo(f"({name} took {time.monotonic() - began:.0f} s)", err=True)
+    return failed
+
+
+if __name__ == "__main__":
+    main()

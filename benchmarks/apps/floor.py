@@ -1,0 +1,46 @@
+"""The floor: no agent and no model, only an empty activity for each model call and tool call."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import activity, workflow
+
+from benchmarks.script import HELPER_PROMPT, cue, last_cue
+
+
+@activity.defn
+async def empty(size: int) -> str:
+    return "x" * size
+
+
+ACTIVITIES = [empty]
+
+
+def plugins() -> list[object]:
+    return []
+
+
+@workflow.defn(sandboxed=False)
+class AgentRun:
+    @workflow.run
+    async def run(self, given: dict[str, str]) -> dict[str, str]:
+        done = 0
+        await _step()
+        match last_cue(given["input"].encode()):
+            case "look", [turns, size]:
+                for _ in range(turns):
+                    done += len(await _step(size)) == size
+                    await _step()
+            case "fan", [children]:
+                done = sum(await asyncio.gather(*(_child() for _ in range(children))))
+                await _step()
+        return {"output": cue("done", done)}
+
+
+async def _step(size: int = 0) -> str:
+    return await workflow.execute_activity(empty, size, start_to_close_timeout=timedelta(minutes=1))
+
+
+async def _child() -> bool:
+    result = await workflow.execute_child_workflow(AgentRun.run, {"input": HELPER_PROMPT})
+    return result["output"] == cue("done", 1)

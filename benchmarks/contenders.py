@@ -1,0 +1,53 @@
+"""Who is measured, and the environment that each one runs in."""
+
+import hashlib
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    worker: str
+    """The arguments of `python` that start its worker."""
+    pins: tuple[str, ...] = ()
+    """What a peer needs. The others run in this environment."""
+
+    def python(self) -> Path:
+        """Its interpreter. A peer is installed the first time, and again when a version changes."""
+        if not self.pins:
+            return Path(sys.executable)
+        # On our versions of these two, so that neither explains a difference.
+        pins = [*self.pins, *(f"{name}=={version(name)}" for name in ("temporalio", "pydantic"))]
+        digest = hashlib.sha256(repr([sys.base_prefix, sys.version, pins]).encode()).hexdigest()
+        folder = user_cache_path("batonpass") / "benchmarks" / digest[:12]
+        python, installed = folder / "bin" / "python", folder / "installed"
+        if not installed.exists():
+            print(f"Installing {self.title} into {folder}", file=sys.stderr)
+            venv.create(folder, clear=True, symlinks=True)
+            pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
+            subprocess.run([*pip, "install", "--quiet", *pins], stdout=sys.stderr, check=True)
+            installed.touch()
+        return python
+
+
+FLOOR = Contender("Floor", "-m benchmarks.apps floor")
+OURS = Contender("batonpass", "-m batonpass.cli worker benchmarks.apps.ours")
+OPENAI = Contender(
+    "OpenAI plugin",
+    "-m benchmarks.apps openai_plugin",
+    ("temporalio-openai-agents==1.1.0", "openai-agents==0.22.3", "openai==3.19.2"),
+)
+PYDANTIC = Contender(
+    "Pydantic AI",
+    "-m benchmarks.apps pydantic_workflow",
+    ("pydantic-ai-slim[openai,temporal]==2.82.0", "openai==3.76.1"),
+)
+PEERS = (OPENAI, PYDANTIC)
+CONTENDERS = {"floor": FLOOR, "batonpass": OURS, "openai": OPENAI, "pydantic": PYDANTIC}

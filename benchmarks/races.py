@@ -1,0 +1,160 @@
+"""The scenarios in which the contenders do the same work, in turns."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from statistics import mean, median
+
+from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import TerminatedError
+
+from benchmarks.contenders import FLOOR, OURS, PEERS, Contender
+from benchmarks.report import Section, Target, figure, size, spread
+from benchmarks.rig import Rig, Stopwatch, Worker, finish
+from benchmarks.script import cue
+
+
+@dataclass
+class Work:
+    agent: str
+    prompt: str
+    results: int
+    runs: int = 1
+    at_once: int = 1
+
+    async def do(self, worker: Worker, started: list[str]) -> None:
+        async def one_after_another() -> None:
+            for _ in remaining:
+                handle = await worker.start(self.agent, self.prompt)
+                started.append(handle.id)
+                await finish(handle, self.results)
+
+        remaining = iter(range(self.runs))
+        await asyncio.gather(*(one_after_another() for _ in range(self.at_once)))
+
+
+def lookups(turns: int, result_bytes: int = 0, runs: int = 1, at_once: int = 1) -> Work:
+    return Work("looker", cue("look", turns, result_bytes), turns, runs, at_once)
+
+
+@dataclass
+class Lane:
+    """How one contender fared."""
+
+    worker: Worker
+    laps: list[Stopwatch] = field(default_factory=list)
+    history: int = 0
+    terminated: str | None = None
+    """The server's reason."""
+
+    @property
+    def seconds(self) -> float:
+        return median(lap.seconds for lap in self.laps)
+
+    def cells(self) -> list[str]:
+        if self.terminated:
+            return ["terminated", size(self.history), "", ""]
+        return [
+            spread(lap.seconds for lap in self.laps),
+            size(self.history),
+            figure(mean(lap.worker_cpu for lap in self.laps)),
+            figure(mean(lap.server_cpu for lap in self.laps)),
+        ]
+
+
+Lanes = dict[Contender, Lane]
+
+
+async def one_run(rig: Rig) -> Section:
+    work = lookups(rig.size(10, 2))
+    lanes = await _race(rig, "single", work, warm_up=work, rounds=15)
+    targets = _near_floor(lanes, 1.25) + _history_within(lanes, 40_000)
+    return _section(f"One run of {work.results} tool turns", lanes, targets)
+
+
+async def many_runs(rig: Rig) -> Section:
+    work = rig.size(lookups(5, runs=100, at_once=50), lookups(1, runs=3, at_once=2))
+    warm_up = lookups(1, runs=work.at_once // 5 + 1, at_once=work.at_once)
+    lanes = await _race(rig, "throughput", work, warm_up, rounds=3)
+    title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once"
+    return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
+
+
+async def large_results(rig: Rig) -> Section:
+    work = lookups(rig.size(200, 3), 4_000)
+    lanes = await _race(rig, "large", work, warm_up=lookups(1, 4_000), rounds=3)
+    targets = _near_floor(lanes, 2) + _history_within(lanes, 3_000_000)
+    return _section(f"{work.results} tool turns with 4 kB results", lanes, targets)
+
+
+async def fan_out(rig: Rig) -> Section:
+    children = rig.size(50, 3)
+    work, warm_up = (Work("fanner", cue("fan", count), count) for count in (children, 2))
+    lanes = await _race(rig, "fanout", work, warm_up, rounds=3)
+    section = _section(f"A fan-out to {children} child workflows of one tool turn each", lanes, [])
+    section.notes.append("The history is the parent's alone.")
+    return section
+
+
+async def _race(rig: Rig, name: str, work: Work, warm_up: Work, rounds: int) -> Lanes:
+    async with AsyncExitStack() as stack:
+        lanes: Lanes = {}
+        for contender in rig.contenders:
+            lanes[contender] = Lane(await stack.enter_async_context(rig.worker(contender, name)))
+            await warm_up.do(lanes[contender].worker, [])
+        order = list(lanes.values())
+        for _ in rig.rounds(rounds):
+            for lane in order:
+                if not lane.terminated:
+                    await _lap(rig, lane, work)
+            order.append(order.pop(0))
+    return lanes
+
+
+async def _lap(rig: Rig, lane: Lane, work: Work) -> None:
+    started: list[str] = []
+    try:
+        with Stopwatch(lane.worker.process, rig.server) as lap:
+            await work.do(lane.worker, started)
+        lane.laps.append(lap)
+    except WorkflowFailureError as error:
+        if not isinstance(error.cause, TerminatedError):
+            raise
+        lane.terminated = error.cause.message
+    lane.history = await lane.worker.history_bytes(started[0])
+
+
+def _section(title: str, lanes: Lanes, targets: list[Target]) -> Section:
+    columns = ["Contender", "Time, s", "History of a run", "Worker CPU, s", "Server CPU, s"]
+    rows = [[contender.title, *lane.cells()] for contender, lane in lanes.items()]
+    notes = [f"Rounds: {max(len(lane.laps) for lane in lanes.values())}."]
+    notes += [f"{each.title}: {lane.terminated}" for each, lane in lanes.items() if lane.terminated]
+    if OURS in lanes and lanes[OURS].terminated:
+        targets = [Target("Runs to the end", "terminated", met=False)]
+    return Section(title, columns, rows, notes, targets)
+
+
+def _finished(lanes: Lanes, *contenders: Contender) -> bool:
+    return all(each in lanes and not lanes[each].terminated for each in contenders)
+
+
+def _near_floor(lanes: Lanes, most: float) -> list[Target]:
+    if not _finished(lanes, OURS, FLOOR):
+        return []
+    ratio = lanes[OURS].seconds / lanes[FLOOR].seconds
+    return [Target(f"At most {most} times the floor's time", f"{ratio:.2f}", ratio <= most)]
+
+
+def _ahead_of_peers(lanes: Lanes, least: float) -> list[Target]:
+    if not _finished(lanes, OURS, *PEERS):
+        return []
+    ratio = min(lanes[peer].seconds for peer in PEERS) / lanes[OURS].seconds
+    goal = f"At least {least} times the faster peer's throughput"
+    return [Target(goal, f"{ratio:.2f}", ratio >= least)]
+
+
+def _history_within(lanes: Lanes, most: int) -> list[Target]:
+    if not _finished(lanes, OURS):
+        return []
+    history = lanes[OURS].history
+    return [Target(f"A history of at most {size(most)}", size(history), history <= most)]

@@ -1,0 +1,188 @@
+"""The processes under measurement: one server, one model, and a worker for each contender."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+from temporalio.client import WorkflowHandle
+
+from batonpass import Client
+from benchmarks.contenders import OURS, Contender
+from benchmarks.script import cue
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+WARM_UP_TURNS, WARM_UP_SECONDS = 3, 120
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path], stop: int = signal.SIGKILL, **options: Any
+) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command, cwd=ROOT, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(stop)
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
+@dataclass
+class Worker:
+    """A contender's worker process, and a client for its task queue."""
+
+    process: psutil.Process
+    client: Client
+    model_seconds: Path
+    """The agent `clocked` adds a line here for each model request."""
+
+    async def start(self, agent: str, prompt: str) -> WorkflowHandle[Any, Any]:
+        return await self.client.temporal.start_workflow(
+            "AgentRun",
+            {"agent": agent, "input": prompt},
+            id=f"run-{uuid.uuid4().hex[:16]}",
+            task_queue=self.client.task_queue,
+        )
+
+    async def run(self, agent: str, prompt: str, results: int) -> None:
+        await finish(await self.start(agent, prompt), results)
+
+    def memory(self) -> int:
+        return self.process.memory_info().rss
+
+    async def history_bytes(self, id: str) -> int:
+        """As the server counts them, over every execution of a run that continued as new."""
+        total, run_id = 0, None
+        while run_id != "":
+            handle = self.client.temporal.get_workflow_handle(id, run_id=run_id)
+            total += (await handle.describe()).raw_info.history_size_bytes
+            first = await anext(handle.fetch_history_events(page_size=1))
+            run_id = first.workflow_execution_started_event_attributes.continued_execution_run_id
+        return total
+
+
+async def finish(handle: WorkflowHandle[Any, Any], results: int) -> None:
+    """Wait for a run, and fail unless its model was shown this many results."""
+    result = await handle.result()
+    if result["output"] != cue("done", results):
+        raise RuntimeError(f"{handle.id} should have counted {results} results, but gave {result}")
+
+
+@dataclass
+class Rig:
+    address: str
+    server: psutil.Process
+    model_url: str
+    scratch: Path
+    contenders: list[Contender]
+    smoke: bool
+    repeats: int | None
+    profiles: Path | None
+
+    def size(self, full: T, smoke: T) -> T:
+        return smoke if self.smoke else full
+
+    def rounds(self, usual: int) -> range:
+        return range(self.repeats or self.size(usual, 1))
+
+    @asynccontextmanager
+    async def worker(self, contender: Contender, scenario: str) -> AsyncIterator[Worker]:
+        """A new, warm worker on a new task queue. If it exits, the block fails."""
+        queue = f"{scenario}-{uuid.uuid4().hex[:8]}"
+        store = f"sqlite:///{self.scratch}/store.db"
+        log, model_seconds = self.scratch / f"{queue}.log", self.scratch / f"{queue}.seconds"
+        # Nothing else is inherited, so no key, proxy or exporter of the user's can be picked up.
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.scratch),
+            "TEMPORAL_ADDRESS": self.address,
+            "OPENAI_BASE_URL": self.model_url,
+            "OPENAI_API_KEY": "unused",
+            "BATONPASS_TASK_QUEUE": queue,
+            "BATONPASS_STORE": store,
+            "BENCH_MODEL_SECONDS": str(model_seconds),
+        }
+        command = [contender.python(), *contender.worker.split()]
+        client = await Client.connect(
+            self.address, task_queue=queue, store=store, namespace="default"
+        )
+        with ExitStack() as stack:
+            output = stack.enter_context(log.open("w"))
+            process = stack.enter_context(
+                running(command, env=environment, stdout=output, stderr=output)
+            )
+            worker = Worker(psutil.Process(process.pid), client, model_seconds)
+            try:
+                async with _while_alive(process):
+                    async with asyncio.timeout(WARM_UP_SECONDS):
+                        await worker.run("looker", cue("look", WARM_UP_TURNS, 0), WARM_UP_TURNS)
+                    if self.profiles and contender is OURS:
+                        stack.enter_context(_profiled(process, self.profiles / f"{scenario}.txt"))
+                    yield worker
+            except Exception as error:
+                error.add_note(f"The end of {contender.title}'s log:\n{log.read_text()[-3000:]}")
+                raise
+            finally:
+                await client.store.close()
+
+
+@asynccontextmanager
+async def _while_alive(process: subprocess.Popen[str]) -> AsyncIterator[None]:
+    """Temporal would wait for ever for a worker that has gone."""
+
+    async def watch() -> None:
+        while process.poll() is None:
+            await asyncio.sleep(1)
+        raise RuntimeError(f"The worker exited with status {process.returncode}.")
+
+    async with asyncio.TaskGroup() as group:
+        watching = group.create_task(watch())
+        yield
+        watching.cancel()
+
+
+@contextmanager
+def _profiled(process: subprocess.Popen[str], file: Path) -> Iterator[None]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    command = [BIN / "py-spy", "record", "--nonblocking", "--format=raw", f"--pid={process.pid}"]
+    command.append(f"--output={file.absolute()}")
+    with running(command, stop=signal.SIGINT, stdout=subprocess.PIPE) as spy:
+        if not spy.stdout.readline():
+            raise RuntimeError("py-spy could not attach. It needs the right to trace a process.")
+        yield
+        spy.send_signal(signal.SIGINT)
+        spy.communicate()
+
+
+class Stopwatch:
+    """Measures a block: its seconds, and the CPU seconds that each process spent in it."""
+
+    def __init__(self, worker: psutil.Process, server: psutil.Process) -> None:
+        self._processes = worker, server
+
+    def __enter__(self) -> "Stopwatch":
+        self._before = self._now()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        spent = (now - before for now, before in zip(self._now(), self._before, strict=True))
+        self.seconds, self.worker_cpu, self.server_cpu = spent
+
+    def _now(self) -> list[float]:
+        return [time.perf_counter(), *map(cpu_seconds, self._processes)]
