@@ -7,7 +7,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import Runtime
-from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Nothing, SaveInput
+from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Saved, SaveInput
 from batonpass.types.messages import Entry, Summary
 
 EVERYTHING = 2**31 - 1
@@ -41,21 +41,24 @@ async def _is_running(holder: Holder) -> bool:
     return same and found.status == WorkflowExecutionStatus.RUNNING
 
 
-async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Nothing:
+async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Saved:
     conversations = runtime.store.conversations
     log = await runtime.transcripts.log(LogTail(start=given.end))
     entries = log[given.start :]
+    # A message that made its run fail, say by its length, would make every later run fail too.
+    while entries and entries[-1].role in ("user", "summary"):
+        entries.pop()
     if any(isinstance(entry, Summary) for entry in entries):
         stored = len(await conversations.read(given.conversation, EVERYTHING))
         if stored > given.start:
             entries = [_widen(entry, at, given.base) for at, entry in enumerate(entries, stored)]
-    encoded = [entry.encode() for entry in entries]
-    await conversations.append(
-        given.conversation, given.writer, given.start - given.base, encoded, given.agent
-    )
+    if encoded := [entry.encode() for entry in entries]:
+        await conversations.append(
+            given.conversation, given.writer, given.start - given.base, encoded, given.agent
+        )
     if given.release:
         await conversations.release(given.conversation, given.release.model_dump_json())
-    return Nothing()
+    return Saved(held_back=given.end - given.start - len(entries))
 
 
 def _widen(entry: Entry, at: int, base: int) -> Entry:

@@ -67,5 +67,5 @@ async def save(run: Execution, *, release: bool) -> None:
         release=_holder() if release else None,
     )
     if release or given.start < given.end:
-        await run.call(SAVE, given, "Save the conversation")
-        conversation.saved = given.end
+        saved = await run.call(SAVE, given, "Save the conversation")
+        conversation.saved = given.end - saved.held_back

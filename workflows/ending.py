@@ -94,7 +94,7 @@ async def wind_down(run: Execution) -> Any:
     if not run.is_root or _ending(run).status == "continue":
         await run.guard(_seal(run), "storing its log")
         await _settle(run)
-    if _ending(run).status in ("done", "asking", "incomplete"):
+    if _ending(run).status not in GOES_ON:
         run.closed = True
         await _save(run)
     if _ending(run).status == "continue":
@@ -157,13 +157,14 @@ async def _close(run: Execution, ending: Ending) -> None:
 
 
 async def fire_on_close(run: Execution, reason: str) -> None:
-    if run.state.profile.on_close:
+    # An agent that stops in its first turn may have the hook, or may not even exist.
+    if (known := run.state.profile.on_close) is not False:
         with suppress(ActivityError):
             await run.call(
                 CLOSE,
                 CloseInput(caller=run.caller(), reason=reason),
                 summaries.close(run.state),
-                retry_policy=RetryPolicy(maximum_attempts=3),
+                retry_policy=RetryPolicy(maximum_attempts=3 if known else 1),
             )
 
 

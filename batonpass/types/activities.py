@@ -185,6 +185,11 @@ class SaveInput(Wire):
     release: Holder | None = None
 
 
+class Saved(Wire):
+    held_back: int = 0
+    """How many entries at the end no model has replied to, and so were not added."""
+
+
 TURN = Activity("batonpass.turn", TurnInput, TurnResult)
 TOOL = Activity("batonpass.tool", ToolInput, ToolOutcome)
 PLAN = Activity("batonpass.plan", PlanInput, Planned)
@@ -194,4 +199,4 @@ NOTIFY = Activity("batonpass.notify", NoticeInput, Noted)
 CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
 SEAL = Activity("batonpass.seal_log", SealInput, Segment)
 CLAIM = Activity("batonpass.claim_conversation", ClaimInput, Claimed)
-SAVE = Activity("batonpass.save_conversation", SaveInput, Nothing)
+SAVE = Activity("batonpass.save_conversation", SaveInput, Saved)
