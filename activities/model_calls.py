@@ -18,6 +18,7 @@ from batonpass.types.errors import ModelError
 logger = logging.getLogger("batonpass")
 
 MAX_RETRY_AFTER = 3600
+MAX_WAIT_BEFORE_FALLBACK = 60
 
 
 @dataclass
@@ -30,11 +31,8 @@ class ModelCaller:
     attempt: Attempt
 
     def __post_init__(self) -> None:
-        # Counted apart from Temporal's attempts, since a worker's crash is not the model's fault.
-        self.failures = self.attempt.notes.get("model_failures", 0)
-        each = self.served.agent.model_settings.max_attempts
-        self.rank = min(self.failures // each, len(self.models) - 1)
-        self.tries = self.failures + 1 - self.rank * each
+        # A deploy may have shortened the list.
+        self.rank = min(self.attempt.notes.get("model", 0), len(self.models) - 1)
         self.model = self.models[self.rank]
 
     async def complete(self, request: ModelRequest) -> ModelReply:
@@ -52,6 +50,7 @@ class ModelCaller:
         except Exception as error:
             logger.exception("The model %s raised something other than ModelError", self.model.name)
             raise final(f"{self.model.name}: {explain(error)}", "ModelError") from None
+        self.runtime.unavailable.discard(id(self.model))
         await report_metrics(
             self.served,
             self.ctx,
@@ -64,16 +63,21 @@ class ModelCaller:
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
         if not error.retryable:
             return final(str(error), "ModelError")
-        self.attempt.note(model_failures=self.failures + 1)
-        if self.tries < max_attempts:
-            jittered = backoff(self.tries) * random.uniform(0.75, 1)
-            delay = jittered if error.retry_after is None else error.retry_after
+        # Counted apart from Temporal's attempts, since a worker's crash is not the model's fault.
+        tries = self.attempt.notes.get("model_tries", 0) + 1
+        self.attempt.note(model_tries=tries)
+        jittered = backoff(tries) * random.uniform(0.75, 1)
+        delay = jittered if error.retry_after is None else error.retry_after
+        # Or during an outage, every turn would sit through all of the attempts.
+        hopeless = id(self.model) in self.runtime.unavailable or delay > MAX_WAIT_BEFORE_FALLBACK
+        if self.rank + 1 < len(self.models) and (hopeless or tries >= max_attempts):
+            self.runtime.unavailable.add(id(self.model))
+            self.attempt.note(model=self.rank + 1, model_tries=0)
+            fallback = self.models[self.rank + 1]
+            return again(f"{error} (next: {fallback.name})", 0, "ModelUnavailable")
+        if tries < max_attempts:
             return again(str(error), min(delay, MAX_RETRY_AFTER), "ModelUnavailable")
-        if self.rank + 1 < len(self.models):
-            return again(
-                f"{error} (next: {self.models[self.rank + 1].name})", 0, "ModelUnavailable"
-            )
-        return final(f"{error} (attempts: {self.failures + 1})", "ModelUnavailable")
+        return final(f"{error} (attempts: {tries})", "ModelUnavailable")
 
 
 async def report_metrics(served: Served, ctx: RunContext, **metrics: float) -> None:

@@ -80,6 +80,8 @@ class Runtime:
     deploy_grace: float
     max_history_events: int
     resources: Any = None
+    unavailable: set[int] = field(default_factory=set)
+    """The models, by `id`, that a fallback replaced and that have not answered since."""
     _models: dict[str, Model] = field(default_factory=dict)
 
     def agent(self, name: str) -> Served:

@@ -144,13 +144,24 @@ async def test_fallbacks_are_tried_in_order_when_a_model_stays_unavailable(serve
     agent = Agent("A", model=first, fallback_models=others, model_settings=settings)
     down = Status(503, headers=AT_ONCE)
     async with serve(agent) as client:
-        server.respond = lambda request: "Here." if request.model == "anthropic" else down
-        assert (await answer(client, "A")).output == "Here."
-        tried = [request.model for request in server.requests]
-        assert tried == ["openai-chat", "openai-chat", "openai", "openai", "anthropic"]
+
+        async def tried(up, fault=down):
+            server.requests = []
+            server.respond = lambda request: "Here." if request.model == up else fault
+            assert (await answer(client, "A")).output == "Here."
+            return " ".join(request.model for request in server.requests)
+
+        assert await tried("anthropic") == "openai-chat openai-chat openai openai anthropic"
+        # A model that is known to be down gets one attempt, until it answers again.
+        assert await tried("anthropic") == "openai-chat openai anthropic"
+        assert await tried("openai-chat") == "openai-chat"
+        assert await tried("openai") == "openai-chat openai-chat openai"
+        assert await tried("openai-chat") == "openai-chat"
+        later = Status(429, headers={"retry-after": "600"})
+        assert await tried("openai", later) == "openai-chat openai"
 
         server.respond = in_order(down)
-        with pytest.raises(RunFailed, match=r"anthropic.*HTTP 503.*\(attempts: 6\)"):
+        with pytest.raises(RunFailed, match=r"anthropic.*HTTP 503.*\(attempts: 2\)"):
             await answer(client, "A")
 
 
