@@ -13,7 +13,7 @@ from temporalio.client import WorkflowExecution
 from temporalio.converter import DataConverter
 
 from batonpass.client.lookup import found
-from batonpass.client.recovery.records import converter_for, kind_of, payloads_in, plain
+from batonpass.client.recovery.records import converter_for, payloads_in, plain, require_decoded
 from batonpass.store import Pruned
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.start import WORKFLOW
@@ -54,14 +54,9 @@ async def _named_in(client: "Client", listed: WorkflowExecution, event: HistoryE
         # A run's checkpoints name log segments, also from inside an offloaded payload.
         converter = converter_for(client, listed.id)
         for payload in payloads_in(event):
-            opened = await _open(client, converter, payload)
-            ours = kind_of(event) == "activity_task_scheduled"
-            if opened and ours and opened.metadata.get("encoding") != b"json/plain":
-                raise Refused(
-                    f"Run {listed.id} was written with a payload codec that this client lacks, "
-                    "so nothing was pruned. Call `Client.prune`, with your data converter."
-                )
-            keys |= _references(opened) if opened else set()
+            if opened := await _open(client, converter, payload):
+                require_decoded(listed.id, event, opened)
+                keys |= _references(opened)
     return keys
 
 

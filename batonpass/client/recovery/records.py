@@ -126,6 +126,17 @@ async def decode(client: "Client", run_id: str, event: HistoryEvent) -> None:
     """Make an event's payloads plain, in place."""
     for payload in list(payloads_in(event)):
         payload.CopyFrom(await plain(converter_for(client, run_id), payload))
+        require_decoded(run_id, event, payload)
+
+
+def require_decoded(run_id: str, event: HistoryEvent, payload: Payload) -> None:
+    """Callers may send a run anything, but what it gives its activities is always JSON."""
+    ours = kind_of(event) == "activity_task_scheduled"
+    if ours and payload.metadata.get("encoding") != b"json/plain":
+        raise ConfigError(
+            f"Run {run_id} was written with a payload codec that this client lacks. "
+            "Do this from Python, with `Client.connect(data_converter=...)`."
+        )
 
 
 async def fetch(client: "Client", run_id: str, execution: str | None = None) -> Record:

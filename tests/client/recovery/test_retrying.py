@@ -4,12 +4,14 @@ import asyncio
 from collections import Counter
 
 import pytest
+from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpec
 
 from batonpass import Agent, Budget, Refused, RunNotFound, ToolContext, tool
 from batonpass.testing import call
+from batonpass.workflows import opening
 from tests.client.recovery.world import World, ended, three_deep
 from tests.trees import count, histories, results
-from tests.waiting import requests
+from tests.waiting import eventually, requests
 
 
 async def test_after_an_outage_a_retry_completes_the_failed_children_and_repeats_nothing(serve):
@@ -207,3 +209,44 @@ async def test_a_run_whose_input_was_not_valid_is_refused(serve, run_id):
         await ended(client.get(run_id))
         with pytest.raises(Refused, match="was not valid"):
             await client.get(run_id).retry()
+
+
+async def test_a_retry_that_a_worker_could_not_read_loses_nothing(serve, monkeypatch):
+    def too_old(*arguments):
+        raise Refused("version 2 is from a newer release")
+
+    world = World({"A": [call("do", what="once"), "Done."]})
+    world.down = {("A", 2)}
+    async with serve(world.agent("A"), model=world) as client:
+        run = await client.start("A", "go")
+        await ended(run)
+        world.down.clear()
+    await run.retry()
+    with monkeypatch.context() as patch:
+        patch.setattr(opening, "begin", too_old)
+        async with serve(world.agent("A"), model=world):
+            assert "from a newer release" in await ended(run)
+    async with serve(world.agent("A"), model=world):
+        await (await run.retry()).result()
+    world.assert_all_ran_once("once")
+
+
+async def test_a_run_that_a_schedule_started_can_be_retried(serve, run_id):
+    world = World({"A": ["Done."]})
+    world.down = {("A", 1)}
+    async with serve(Agent("A"), model=world) as client:
+        given = {"agent": "A", "input": "go"}
+        action = ScheduleActionStartWorkflow(
+            "AgentRun", given, id=run_id, task_queue=client.task_queue
+        )
+        schedule = await client.temporal.create_schedule(
+            run_id, Schedule(action, ScheduleSpec()), trigger_immediately=True
+        )
+
+        async def started():
+            return (await schedule.describe()).info.recent_actions
+
+        run = client.get((await eventually(started))[0].action.workflow_id)
+        await ended(run)
+        world.down.clear()
+        assert (await (await run.retry()).result()).output == "Done."

@@ -1,0 +1,131 @@
+"""`retry`, `resume`, `fork`, `export`, `replay` and `prune`, as a user runs them."""
+
+import asyncio
+import json
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from batonpass import Agent, Budget
+from batonpass.cli import main
+from batonpass.client.recovery import failed_since
+from batonpass.testing import call
+from tests.client.recovery.world import World, ended
+from tests.waiting import eventually
+
+EXPORTS = sorted(Path(__file__).parents[1].glob("histories/*/failed.json"))
+
+
+@pytest.fixture
+def command(app):
+    """In this process, which saves starting one."""
+
+    async def run(*arguments, input=None, **env):
+        changes = {name: value for name, value in app.env.items() if value != os.getenv(name)}
+        return await asyncio.to_thread(
+            CliRunner().invoke, main, list(map(str, arguments)), input, changes | env, False
+        )
+
+    return run
+
+
+async def test_retry_failed_takes_up_a_whole_outage_and_nothing_else(serve, command, run_id):
+    name = f"Top-{run_id}"
+    world = World({name: [call("Leaf", input="go"), "Done."], "Leaf": ["Hello."]})
+    world.down = {("Leaf", 1), (name, 2)}
+    async with serve(world.agent(name, Agent("Leaf")), model=world) as client:
+        await ended(await client.start(name, "go", id=f"{run_id}-before"))
+        since = datetime.now(UTC)
+        runs = [await client.start(name, "go", id=f"{run_id}-{n}") for n in range(3)]
+        await asyncio.gather(*map(ended, runs))
+        await ended(await runs[0].retry())
+        world.down.clear()
+        await (await runs.pop().retry()).result()
+
+        async def are_listed():
+            return len([each async for each in failed_since(client, since, name)]) == 2
+
+        await eventually(are_listed)
+        outage = "retry", "--failed", "--since", since.isoformat(), "--agent", name
+        dry = json.loads((await command(*outage, "--dry-run", "--json")).stdout)["runs"]
+        assert sorted(row["id"] for row in dry) == [run.id for run in runs]
+        assert all("the provider is down" in row["cause"] for row in dry)
+        await asyncio.gather(*map(ended, runs))
+
+        lines = (await command(*outage)).stdout.splitlines()
+        assert [line.split()[0::2] for line in lines[:2]] == [
+            [f"[{n}/2]", "retried"] for n in (1, 2)
+        ]
+        assert lines[2:] == ["Retried 2 of 2."]
+        await asyncio.gather(*(run.result() for run in runs))
+        assert (await command(*outage)).stdout == "No run has failed since then.\n"
+    assert world.turns == {(name, 1): 4, ("Leaf", 1): 3, (name, 2): 3}
+
+
+async def test_retry_fork_export_and_replay_one_run(serve, cli, command, app):
+    world = World({"A": [call("do", what="it"), "Done."]})
+    async with serve(world.agent("A"), model=world) as client:
+        run = await client.start(
+            "A", "go", id=f"a/../{app.folder.name}", budget=Budget(max_turns=1)
+        )
+        await run.result()
+        assert (await command("retry", run.id, "--max-turns", 2)).stdout.startswith("Retried a/")
+        assert (await run.result()).output == "Done."
+        refused = await command("retry", run.id)
+        assert (refused.exit_code, "has finished" in refused.stderr) == (1, True)
+
+        forked = await command("fork", run.id, "--at", 2, "--message", "Again.", "--json")
+        await client.get(json.loads(forked.stdout)["id"]).result()
+        assert world.last("A").messages[-1].text == "Again."
+
+        asked = len(world.requests)
+        exported = json.loads((await cli("export", run.id, "--json")).stdout)
+        assert exported["file"] == f"a%2F..%2F{app.folder.name}.batonpass.json"
+        live = await command("replay", run.id)
+        filed = await command("replay", app.folder / exported["file"])
+    assert live.stdout == filed.stdout
+    assert live.stdout.splitlines()[-2:] == ["Replayed 2 histories.", f"{run.id} (done)"]
+    assert (len(world.requests), world.effects) == (asked, ["it"])
+
+
+async def test_replay_of_a_file_needs_no_server_and_ends_at_the_cause(command):
+    done = await command("replay", EXPORTS[-1], TEMPORAL_ADDRESS="not an address")
+    lines = [line[len("12:00:00 ") :] for line in done.stdout.splitlines()]
+    assert lines[0] == "Triage starts: I was charged twice."
+    assert '  Billing calls look_up(order="A-1")' in lines
+    assert "  Billing turn 2 failed: the provider is down" in lines
+    assert done.stdout.endswith("Billing failed in turn 2: the provider is down\n")
+
+
+@pytest.mark.parametrize("file", EXPORTS, ids=lambda file: file.parent.name)
+async def test_a_file_from_each_release_resumes(serve, command, run_id, file):
+    world = World({"Triage": [None, "Done."], "Billing": [None, "Found."]})
+    triage = Agent("Triage", subagents=[Agent("Billing").delegate])
+    async with serve(triage, model=world) as client:
+        await command("resume", file, "--id", run_id, BATONPASS_TASK_QUEUE=client.task_queue)
+        assert (await client.get(run_id).result()).output == "Done."
+    assert list(world.turns) == [("Billing", 2), ("Triage", 2)]
+    assert world.last("Billing").messages[-1].text == "A-1 was charged twice"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("retry", "Give either RUN, or --failed with --since"),
+        ("retry --failed", "Give either RUN, or --failed with --since"),
+        ("retry a --dry-run", "--dry-run go with --failed"),
+        ("retry --failed --since soon", "give an age such as"),
+        ("retry a --max-turns 0", "max_turns: Input should be greater than or equal to 1"),
+        ("retry nobody", "There is no run 'nobody'"),
+        ("replay missing.json", "missing.json cannot be read: No such file"),
+        ("resume missing.json", "missing.json cannot be read: No such file"),
+        ("prune", "no run in namespace default at 127.0.0.1"),
+        ("prune --yes --older-than 2999-01-01", "must not be negative"),
+    ],
+)
+async def test_a_mistake_is_named(command, arguments, cause):
+    done = await command(*arguments.split(), input="n\n")
+    assert done.exit_code and cause in done.stderr
