@@ -12,7 +12,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError, TerminatedError
 
-from batonpass.client import orders, recovery
+from batonpass.client import keys, orders, recovery
 from batonpass.client.lookup import describe, found, root_of
 from batonpass.client.requests import deliver_answer, open_requests
 from batonpass.store.segments import read_log
@@ -55,7 +55,9 @@ class Run(Generic[OutputT]):
             raise Refused(f"{self.id} is a child; its outcome is among its parent's tasks.")
         try:
             with found(self.id):
-                result = unpack(await self.handle.result(), Result)
+                ended = self.handle.result()
+                raw = await keys.watching_workers(self.client.temporal, self.handle, ended)
+                result = unpack(raw, Result)
         except WorkflowFailureError as error:
             if isinstance(error.cause, CancelledError):
                 raise RunFailed(f"Run {self.id} was cancelled.", "cancelled") from None
@@ -98,6 +100,7 @@ class Run(Generic[OutputT]):
             described = await describe(self.handle)
             if not orders.is_open(described):
                 return []
+            await keys.check_workers(self.client.temporal, described)
             if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
                 return None
         status = await self.status()
