@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from batonpass.types.base import Json, JsonObject, Strict, Wire
 
@@ -83,6 +83,11 @@ class Answer(Strict):
     def _is_coherent(self) -> Self:
         if self.arguments is not None and (self.always or not self.ok):
             raise ValueError("edited arguments go only with a single approval")
+        try:
+            # NaN would be sent on as null, which is not what this person said.
+            from_json(to_json(dict(self)), allow_inf_nan=False)
+        except ValueError as error:
+            raise ValueError(f"the answer is not JSON: {error}") from None
         return self
 
 
