@@ -1,59 +1,57 @@
 """For scripts: a run that brings its own worker, and a server where none is set or running."""
 
 import asyncio
+import shlex
 import sys
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from temporalio.service import RetryConfig
+
+from batonpass.activities.logs import label_records
 from batonpass.agents.agent import Agent
 from batonpass.client.client import Client
-from batonpass.client.connection import Unreachable, configured_address, connect
+from batonpass.client.connection import configured_address, connect
 from batonpass.client.run import Run
 from batonpass.types.result import Result
+from batonpass.worker import telemetry
+from batonpass.worker.local import local_server
 from batonpass.worker.plugin import Plugin
-from batonpass.worker.server import DEFAULT_PORT, DEFAULT_UI_PORT, default_database, embedded_server
 from batonpass.worker.serving import serving
 
+GRACE_SECONDS = 10
+PLUGIN_OPTIONS = ("model", "model_override", "hooks", "resources", "store")
+# Long enough for the server to pass from a script that has ended to this one.
+PATIENT = RetryConfig(max_interval_millis=1_000, max_elapsed_time_millis=60_000, max_retries=100)
 
-async def connect_for(
-    plugin: Plugin, address: str | None = None, *, task_queue: str | None = None
-) -> Client:
-    """A client that shares the plugin's store."""
-    return Client(await connect(address, plugin.store), task_queue, plugin.store)
+
+def own_queue(run_id: str) -> str:
+    """No other app's worker takes the run's steps. With the same id, a script finds it again."""
+    return f"batonpass-script-{run_id}"
 
 
 @asynccontextmanager
-async def any_server(plugin: Plugin, task_queue: str | None) -> AsyncIterator[Client]:
-    """A client of the server that is set or running, else of an embedded one for this block."""
+async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
+    """A client whose task queue is served for the block."""
+    plugin.check()
+    label_records()
     async with AsyncExitStack() as stack:
-        try:
-            client = await connect_for(plugin, task_queue=task_queue)
-        except Unreachable:
-            if configured_address():
-                raise
-            server = embedded_server(
-                port=DEFAULT_PORT, ui_port=DEFAULT_UI_PORT, ui=True, database=default_database()
-            )
-            address = (await stack.enter_async_context(server)).address
-            client = await connect_for(plugin, address, task_queue=task_queue)
+        stack.enter_context(telemetry.configured())
+        address = configured_address() or (await stack.enter_async_context(local_server())).address
+        temporal = await connect(address, plugin.store, retry_config=PATIENT)
+        client = Client(temporal, task_queue, plugin.store)
+        await stack.enter_async_context(serving(client, plugin, grace=GRACE_SECONDS))
         yield client
 
 
 async def run_script(agent: Agent, input: str, **options: Any) -> Result[Any]:
     # A model object cannot travel in a run's input, but this worker is the run's own.
-    plugin = Plugin(
-        [agent],
-        model=options.pop("model", None),
-        model_override=options.pop("model_override", None),
-    )
-    plugin.check()
-    # A queue of its own, so that no other app's worker takes its steps. With an id, the same
-    # script finds it again and finishes the run.
-    queue = f"batonpass-script-{options.get('id') or uuid.uuid4()}"
-    async with any_server(plugin, queue) as client, serving(client, plugin):
-        run = await client.start(agent, input, **options)
+    plugin = Plugin([agent], **{n: options.pop(n) for n in PLUGIN_OPTIONS if n in options})
+    id = options.pop("id", None) or f"run-{uuid.uuid4().hex[:16]}"
+    async with own_worker(plugin, own_queue(id)) as client:
+        run = await client.start(agent, input, id=id, **options)
         announcing = asyncio.create_task(_announce(run))
         try:
             return await run.result()
@@ -62,11 +60,9 @@ async def run_script(agent: Agent, input: str, **options: Any) -> Result[Any]:
 
 
 async def _announce(run: Run[Any]) -> None:
+    """Or else a script that waits for a person would seem to hang."""
     seen: set[str] = set()
     while requests := await run.wait(besides=seen):
-        for request in requests:
-            seen.add(request.id)
-            print(
-                f"Run {run.id} waits for an answer. See: batonpass pending {run.id}",
-                file=sys.stderr,
-            )
+        seen.update(request.id for request in requests)
+        command = shlex.join(["batonpass", "pending", run.id])
+        print(f"The run waits for a person. See `{command}`.", file=sys.stderr)

@@ -6,7 +6,6 @@ import os
 import socket
 import sqlite3
 import subprocess
-import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from temporalio.service import RPCError
 
 from batonpass.types.errors import ConfigError
 from batonpass.worker.binary import temporal_binary
+from batonpass.worker.tether import tethered
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 7233
@@ -35,9 +35,6 @@ DYNAMIC_CONFIG = {
 START_SECONDS = 90
 START_ATTEMPTS = 3
 
-# Its input is a pipe from the owner, which closes however the owner ends, even by SIGKILL.
-_WATCHDOG = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
-
 
 @dataclass(frozen=True)
 class EmbeddedServer:
@@ -46,6 +43,10 @@ class EmbeddedServer:
     address: str
     ui_url: str | None
     pid: int
+
+
+class DatabaseInUse(ConfigError):
+    """Another server has the file."""
 
 
 class _PortLost(ConfigError):
@@ -105,7 +106,7 @@ async def _start(
             undo.callback(database.unlink, missing_ok=True)
         running = undo.enter_context(ExitStack())
         errors = running.enter_context(TemporaryFile("w+", errors="replace"))
-        process = running.enter_context(_tethered(command, folder, errors))
+        process = running.enter_context(tethered(command, errors, cwd=folder))
         await _until_ready(process, errors, port, ui_port)
         stack.push(running.pop_all())
         undo.pop_all()
@@ -116,42 +117,13 @@ async def _start(
     )
 
 
-@contextmanager
-def _tethered(
-    command: list[str], folder: Path | None, errors: IO[str]
-) -> Iterator[subprocess.Popen[bytes]]:
-    """A process that ends with this block or this program, and not before."""
-    with ExitStack() as stack:
-
-        def spawn(arguments: list[str], group: int) -> subprocess.Popen[bytes]:
-            # Outside our process group, a Ctrl-C cannot end it while a worker is still draining.
-            process = subprocess.Popen(
-                arguments,
-                cwd=folder,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                process_group=group,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
-            stack.enter_context(process)
-            # All that the server acknowledged is committed, and a polite stop takes seconds.
-            stack.callback(process.kill)
-            return process
-
-        server = spawn(command, group=0)
-        # While the watchdog is in the server's group, no other process can get the server's id.
-        spawn([sys.executable, "-IS", "-c", _WATCHDOG, str(server.pid)], group=server.pid)
-        yield server
-
-
 async def _until_ready(
     process: subprocess.Popen[bytes], errors: IO[str], port: int, ui_port: int | None
 ) -> None:
     try:
         async with asyncio.timeout(START_SECONDS):
             while process.poll() is None:
-                if all(_listening(p) for p in (port, ui_port) if p) and await _prepare(port):
+                if all(is_listening(p) for p in (port, ui_port) if p) and await _prepare(port):
                     return
                 await asyncio.sleep(0.02)
     except TimeoutError:
@@ -180,7 +152,7 @@ async def _prepare(port: int) -> bool:
     return True
 
 
-def _listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
 
@@ -207,7 +179,7 @@ def _locked(database: Path) -> Iterator[None]:
             stack.enter_context(closing(lock)).execute("BEGIN EXCLUSIVE")
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise ConfigError(
+                raise DatabaseInUse(
                     f"Another server is using the database {database}. "
                     "Connect to that server, stop it, or choose another file."
                 ) from None

@@ -1,6 +1,5 @@
 """`batonpass approve`, `reject` and `answer`."""
 
-import getpass
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 from pydantic_core import from_json, to_json
 
 from batonpass.cli.requests import print_request
-from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
+from batonpass.cli.terminal import asynchronous, console, harmless, json_option, os_user, print_json
 from batonpass.client.client import Client
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
@@ -26,15 +25,8 @@ always_option = click.option(
 
 def _answer_options(command: Callable[..., None]) -> Callable[..., None]:
     reason = click.option("--reason", help="Why. It is recorded, and a model reads a rejection's.")
-    by = click.option("--by", default=_os_user, help="Who answers. By default, your user name.")
+    by = click.option("--by", default=os_user, help="Who answers. By default, your user name.")
     return reason(by(json_option(command)))
-
-
-def _os_user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return None  # A container's user often has no name.
 
 
 @click.command()

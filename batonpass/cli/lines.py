@@ -29,7 +29,7 @@ STYLES = {
     "terminated": "red",
     "unknown": "bold red",
 }
-ENDINGS = {"asking": "asks back", "idle": "is idle", "paused": "is paused", "done": "is done"}
+ENDINGS = {"done": "finishes", "asking": "asks back", "failed": "has failed"}
 
 
 def line(event: Event) -> Text:
@@ -44,10 +44,18 @@ def line(event: Event) -> Text:
 
 
 def is_news(event: Event) -> bool:
-    """Whether a reader of lines wants it. Calls and answers have events of their own."""
+    """Whether a reader of lines wants it. What a silent turn calls has events of its own."""
     if isinstance(event, events.TurnEnded):
-        return bool(event.error or event.compacted or event.text or event.calls)
+        return bool(event.error or event.text)
     return not isinstance(event, events.TurnStarted)
+
+
+def without_echo(event: Event, before: Event | None) -> Event:
+    """An ending need not repeat the answer of the turn before it."""
+    said = before.text if isinstance(before, events.TurnEnded) else None
+    if isinstance(event, events.Ended) and event.output == said:
+        return event.model_copy(update={"output": None})
+    return event
 
 
 def phrase(event: Event) -> Text:
@@ -81,7 +89,7 @@ def phrase(event: Event) -> Text:
         case events.Stalled():
             return Text(f"is stalled, since its worker failed: {cause(event.cause)}", "red")
         case events.Ended():
-            verb = ENDINGS.get(event.status, event.status)
+            verb = ENDINGS.get(event.status, f"is {event.status}")
             detail = f": {cause(event.reason)}" if event.reason else _after_colon(event.output)
             return Text.assemble((verb, STYLES.get(event.status, "")), detail)
     assert_never(event)

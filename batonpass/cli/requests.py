@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_json
+from rich.console import Console
 
 from batonpass.cli.terminal import console, harmless
 from batonpass.types.requests import Request
@@ -11,7 +12,7 @@ from batonpass.types.requests import Request
 LABEL_WIDTH = 11
 
 
-def print_request(request: Request) -> None:
+def print_request(request: Request, console: Console = console) -> None:
     """Whole, however long: nobody should approve what they could not read."""
     console.print(_line(f"{request.kind} {request.id} in {request.root_id}"), style="bold yellow")
     for label, lines in _fields(request):

@@ -1,7 +1,9 @@
 """What every command shares: running it, its failure as one sentence, and harmless output."""
 
 import asyncio
+import getpass
 import signal
+import sys
 import unicodedata
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -72,3 +74,18 @@ def _spell(character: str) -> str:
 def print_json(value: Any) -> None:
     """On one line, in ASCII, which no terminal takes for a command."""
     click.echo(to_json(value, ensure_ascii=True))
+
+
+def read_text(argument: str) -> str:
+    """The argument itself, or standard input for -."""
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if argument == "-" else argument
+    except UnicodeDecodeError as error:
+        raise click.ClickException(f"Standard input must be UTF-8: {error}.") from None
+
+
+def os_user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None  # A container's user often has no name.

@@ -10,10 +10,11 @@ from temporalio.worker import Worker
 from batonpass.activities import logs
 from batonpass.cli.app import load
 from batonpass.cli.terminal import asynchronous, errors, harmless, stop_requested
+from batonpass.client.client import Client
+from batonpass.client.connection import connect
 from batonpass.worker import telemetry
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.ready import readiness
-from batonpass.worker.script import connect_for
 from batonpass.worker.serving import serving
 
 HEALTH_TIMEOUT = timedelta(seconds=2)
@@ -56,7 +57,7 @@ async def worker(
         stack.enter_context(telemetry.configured())
         if ready_port:
             await stack.enter_async_context(readiness(ready_host, ready_port, is_ready))
-        client = await connect_for(app, task_queue=task_queue)
+        client = Client(await connect(None, app.store), task_queue, app.store)
         stop = stop_requested()
         polling = await stack.enter_async_context(serving(client, app, grace=grace))
         address = client.temporal.service_client.config.target_host

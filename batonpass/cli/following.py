@@ -1,0 +1,66 @@
+"""Printing a run's steps as they happen, and stopping at its requests."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from rich.console import Console
+
+from batonpass.cli.lines import is_news, line, without_echo
+from batonpass.cli.obstacles import obstacles
+from batonpass.cli.tree import Tree
+from batonpass.client.run import Run
+from batonpass.types.events import Event, RequestOpened
+from batonpass.types.requests import Request
+
+CHECK_SECONDS = 2
+
+OnRequest = Callable[[Request, Callable[[], Awaitable[None]]], Awaitable[None]]
+"""Gets a request, and a way to wait until it has ended elsewhere. No step is printed meanwhile."""
+
+
+async def follow(run: Run[Any], console: Console, on_request: OnRequest | None = None) -> Tree:
+    """Until the run ends."""
+    tree, changed = Tree(), asyncio.Condition()
+    unprinted: asyncio.Queue[Event | None] = asyncio.Queue()
+
+    async def read() -> None:
+        try:
+            async for event in run.events():
+                tree.add(event)
+                unprinted.put_nowait(event)
+                async with changed:
+                    changed.notify_all()
+        finally:
+            unprinted.put_nowait(None)
+
+    async def attend(request: Request) -> None:
+        async def has_ended() -> None:
+            async with changed:
+                await changed.wait_for(lambda: not tree.is_open(request.id))
+
+        if on_request and tree.is_open(request.id):
+            await on_request(request, has_ended)
+
+    reading = asyncio.create_task(read())
+    said: list[str] = []
+    printed: Event | None = None
+    try:
+        while True:
+            try:
+                event = await asyncio.wait_for(unprinted.get(), CHECK_SECONDS)
+            except TimeoutError:
+                said, before = await obstacles(run.client, tree), said
+                for note in (note for note in said if note not in before):
+                    console.print(note, style="yellow")
+                continue
+            if event is None:
+                await reading
+                return tree
+            if is_news(event):
+                console.print(line(without_echo(event, printed)))
+                printed = event
+            if isinstance(event, RequestOpened):
+                await attend(event.request)
+    finally:
+        reading.cancel()

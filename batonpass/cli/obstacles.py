@@ -1,0 +1,43 @@
+"""What holds a run up and is in no history: no worker, or a step that keeps failing."""
+
+import asyncio
+import shlex
+from collections.abc import Iterator
+
+from temporalio.client import WorkflowExecutionDescription
+
+from batonpass.cli.lines import brief, cause
+from batonpass.cli.tree import Tree
+from batonpass.client.client import Client
+from batonpass.client.lookup import describe
+from batonpass.client.recovery.records import converter_for
+
+MAX_AGENTS = 20
+
+
+async def obstacles(client: Client, tree: Tree) -> list[str]:
+    going = [branch for branch in tree.family() if not branch.ended][:MAX_AGENTS]
+    handles = (client.temporal.get_workflow_handle(each.started.run_id) for each in going)
+    described = await asyncio.gather(*map(describe, handles))
+    found = []
+    for queue in dict.fromkeys(queue for each in described for queue in _queues(each)):
+        if not await client.has_worker(queue):
+            option = [] if queue == client.task_queue else ["--task-queue", queue]
+            command = shlex.join(["batonpass", "worker", "APP", *option])
+            found.append(cause(f"No worker is polling {queue}. Start one with `{command}`."))
+    for branch, each in zip(going, described, strict=True):
+        for activity in each.raw_description.pending_activities:
+            if activity.HasField("last_failure"):
+                error = await converter_for(client, each.id).decode_failure(activity.last_failure)
+                found.append(
+                    f"{brief(branch.agent)} is on attempt {activity.attempt} at "
+                    f"{activity.activity_id}, after: {cause(getattr(error, 'message', str(error)))}"
+                )
+    return found
+
+
+def _queues(described: WorkflowExecutionDescription) -> Iterator[str]:
+    """The run's own, and those that its tools name."""
+    yield described.task_queue
+    for activity in described.raw_description.pending_activities:
+        yield activity.activity_options.task_queue.name or described.task_queue

@@ -1,0 +1,181 @@
+"""Events, folded into a tree of agents and their steps."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from batonpass.types import events
+from batonpass.types.events import Event
+from batonpass.types.usage import Usage
+
+PLACE = {"id", "at", "run_id", "agent", "position", "type"}
+
+
+@dataclass
+class Step:
+    """A turn, a call or a request from its first event to its last; or just one event."""
+
+    first: Event
+    last: Event | None = None
+    """None while it is open."""
+
+    @property
+    def seconds(self) -> float:
+        return ((self.last.at if self.last else datetime.now(UTC)) - self.first.at).total_seconds()
+
+    def as_json(self) -> dict[str, Any]:
+        fields = self.first.model_dump(exclude=PLACE)
+        if self.last and not isinstance(self.last, events.Ended):
+            fields |= self.last.model_dump(exclude=PLACE)
+        kind = self.first.type.removesuffix("_started").replace("tool_ended", "tool")
+        head = {"type": kind, "agent": self.first.agent, "at": self.first.at}
+        if isinstance(self.first, events.Ended):
+            return head | fields
+        return head | {"open": self.last is None, "seconds": self.seconds} | fields
+
+
+@dataclass
+class Branch:
+    """An agent's work, from a start to a stop. A task that is resumed has one for each time."""
+
+    started: events.Started
+    agent: str
+    steps: "list[Step | Branch]" = field(default_factory=list)
+    open: dict[tuple[str, object], Step] = field(default_factory=dict)
+    latest: Event | None = None
+    ended: events.Ended | None = None
+
+    def family(self) -> "Iterator[Branch]":
+        yield self
+        for each in self.steps:
+            if isinstance(each, Branch):
+                yield from each.family()
+
+    @property
+    def status(self) -> str:
+        if self.ended:
+            return self.ended.status
+        if isinstance(self.latest, events.Stalled | events.Waiting):
+            return self.latest.type
+        if any(kind == "request" for branch in self.family() for kind, _ in branch.open):
+            return "suspended"
+        return "idle" if self.started.long_lived and self._has_answered() else "running"
+
+    def _has_answered(self) -> bool:
+        if isinstance(self.latest, events.TurnEnded):
+            return not (self.latest.calls or self.latest.compacted)
+        return self.latest is self.started and not self.started.input
+
+    @property
+    def usage(self) -> Usage:
+        """With that of the agents under it."""
+        total, calls = Usage(), set()
+        for each in self.steps:
+            if isinstance(each, Branch):
+                total += each.usage + Usage(children=1)
+            elif isinstance(each.last, events.TurnEnded):
+                total += each.last.usage
+            elif isinstance(each.first, events.ToolStarted):
+                calls.add(each.first.call_id)
+        return total + Usage(tool_calls=len(calls))
+
+    @property
+    def seconds(self) -> float:
+        return Step(self.started, self.ended).seconds
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "type": "agent",
+            "agent": self.agent,
+            "run_id": self.started.run_id,
+            "task_id": self.started.task_id,
+            "status": self.status,
+            "at": self.started.at,
+            "seconds": self.seconds,
+            "usage": self.usage,
+            "steps": [each.as_json() for each in self.steps],
+        }
+
+
+class Tree:
+    def __init__(self, told: Iterable[Event] = ()) -> None:
+        self.top: list[Branch] = []
+        """One, unless the tree is that of a task which was resumed."""
+        self._at: dict[tuple[int, ...], Branch] = {}
+        self._requests: dict[str, Branch] = {}
+        for event in told:
+            self.add(event)
+
+    def family(self) -> Iterator[Branch]:
+        return (branch for top in self.top for branch in top.family())
+
+    def is_open(self, request_id: str) -> bool:
+        return request_id in self._requests
+
+    def add(self, event: Event) -> None:
+        branch = self._branch_for(event)
+        if not isinstance(event, events.SignalIgnored | events.RequestOpened | events.Decided):
+            branch.agent, branch.latest = event.agent, event
+        match event:
+            case events.Started() if branch.ended and branch.ended.status == "paused":
+                # Its parent continued as new, which is no part of the story.
+                branch.ended = None
+            case events.Started():
+                branch.ended = None
+                branch.steps.append(Step(event, event))
+            case events.TurnStarted():
+                self._begin(branch, ("turn", event.turn), event)
+            case events.TurnEnded():
+                self._end(branch, ("turn", event.turn), event)
+            case events.ToolStarted():
+                self._begin(branch, ("tool", event.call_id), event)
+            case events.ToolEnded():
+                self._end(branch, ("tool", event.call_id), event)
+            case events.RequestOpened():
+                self._requests[event.request.id] = branch
+                self._begin(branch, ("request", event.request.id), event)
+            case events.Decided():
+                id = event.decision.request.id
+                self._end(self._requests.pop(id, branch), ("request", id), event)
+            case events.Ended():
+                self._stop(branch, event)
+            case _:
+                branch.steps.append(Step(event, event))
+
+    def _branch_for(self, event: Event) -> Branch:
+        position = tuple(event.position)
+        known = self._at.get(position)
+        paused = known and known.ended and known.ended.status == "paused"
+        if known and (paused or not position or not isinstance(event, events.Started)):
+            return known
+        # Without a start, where retention has taken the run's first executions.
+        place = event.model_dump(include=PLACE - {"type"})
+        started = event if isinstance(event, events.Started) else events.Started(**place)
+        branch = self._at[position] = Branch(started, event.agent)
+        parent = self._at.get(position[:-1]) if position else None
+        if parent:
+            parent.steps.append(branch)
+        else:
+            self.top.append(branch)
+        return branch
+
+    def _begin(self, branch: Branch, key: tuple[str, object], event: Event) -> None:
+        branch.open[key] = step = Step(event)
+        branch.steps.append(step)
+
+    def _end(self, branch: Branch, key: tuple[str, object], event: Event) -> None:
+        if step := branch.open.pop(key, None):
+            step.last = event
+        else:
+            branch.steps.append(Step(event, event))
+
+    def _stop(self, branch: Branch, event: events.Ended) -> None:
+        branch.ended = event
+        if event.status != "paused":
+            branch.steps.append(Step(event, event))
+        if not event.position:
+            # A root that is terminated decides none of its requests, but nobody can answer them.
+            for id, asker in self._requests.items():
+                self._end(asker, ("request", id), event)
+            self._requests = {}
