@@ -96,12 +96,15 @@ def _check_settings(agent: Agent) -> None:
 
 def _read(agent: Agent) -> str:
     try:
-        return Path(str(agent.instructions)).read_text(encoding="utf-8-sig")
+        text = Path(str(agent.instructions)).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise ConfigError(
             f"The instructions of {agent.name} cannot be read as UTF-8 from {agent.instructions}: "
             f"{explain(error)}"
         ) from None
+    if not text.strip():
+        raise ConfigError(f"The instructions of {agent.name} in {agent.instructions} are empty.")
+    return text
 
 
 def _output(agent: Agent) -> OutputType | None:

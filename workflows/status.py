@@ -7,8 +7,7 @@ from batonpass.types.errors import Refused
 from batonpass.types.result import State, Status, TaskInfo
 from batonpass.workflows.execution import Execution
 from batonpass.workflows.rules.inbox import is_awake
-
-_STATES: dict[str, State] = {"queued": "running", "running": "running", "idle": "idle"}
+from batonpass.workflows.rules.tasks import OPEN
 
 
 def state_of(run: Execution) -> State:
@@ -16,7 +15,20 @@ def state_of(run: Execution) -> State:
         return "closed"
     if run.desk.pending() or (not run.is_root and None in run.asked.values()):
         return "suspended"
-    return "running" if is_awake(run.state) or run.state.stale else "idle"
+    return _activity(run.state)
+
+
+def _activity(state: Checkpoint) -> State:
+    return "running" if is_awake(state) or state.stale else "idle"
+
+
+def _state_of_task(task: TaskInfo) -> State:
+    if task.status not in OPEN:
+        return "closed"
+    # It may be queued only for the sake of those under it.
+    if isinstance(task, Task) and task.checkpoint and task.delivered:
+        return _activity(task.checkpoint)
+    return "running"
 
 
 def status_of(run: Execution, to: list[int]) -> Status:
@@ -27,10 +39,9 @@ def status_of(run: Execution, to: list[int]) -> Status:
         if not 0 < number <= len(tasks):
             raise Refused(f"{status.agent} holds no task number {number}")
         task, above = tasks[number - 1], status
-        condition = _STATES.get(task.status, "closed")
-        status = _of_task(task, "closed" if above.state == "closed" else condition)
+        status = _of_task(task, "closed" if above.state == "closed" else _state_of_task(task))
         status.position = [*above.position, number]
-        if task.status == "running":
+        if status.elsewhere:
             break
         tasks = task.checkpoint.tasks if isinstance(task, Task) and task.checkpoint else task.tasks
 
@@ -61,14 +72,15 @@ def _as_known(task: Task) -> TaskInfo:
 
 
 def _of_task(task: TaskInfo, condition: State) -> Status:
-    if isinstance(task, Task) and task.checkpoint and task.status != "running":
+    # Before its start is on record, a query of its id could reach an earlier execution.
+    elsewhere = isinstance(task, Task) and task.status == "running" and bool(task.execution)
+    if isinstance(task, Task) and task.checkpoint and not elsewhere:
         return _of_checkpoint(task.checkpoint, task.run_id, condition)
     return Status(
         run_id=task.run_id,
         agent=task.executor,
         state=condition,
-        # Before its start is on record, a query of its id could reach an earlier execution.
-        elsewhere=isinstance(task, Task) and task.status == "running" and bool(task.execution),
+        elsewhere=elsewhere,
         output=task.output,
         usage=task.usage,
         unread=len(task.unread),

@@ -22,6 +22,8 @@ async def take_turn(run: Execution) -> None:
         raise LimitReached(limit)
     await run.afford("turn")
     run.journal.read_inbox()
+    if not state.begun:
+        state.profile.on_close = None
     given = TurnInput(
         caller=run.caller(),
         turn=state.turn + 1,

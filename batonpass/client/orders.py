@@ -15,9 +15,10 @@ from temporalio.client import (
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from batonpass.client import keys
 from batonpass.client.lookup import NoWorker, describe, query
 from batonpass.types.base import Wire, explain
-from batonpass.types.control import Addressed, Receipt
+from batonpass.types.control import Addressed, Receipt, Spawn
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import W, pack, unpack
 from batonpass.types.result import Status
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 UPDATE_TIMEOUT = timedelta(seconds=8)
 """Longer than it takes the server to give up on a worker that was killed."""
+UPDATE_ATTEMPTS = 10
 ROUTE_ATTEMPTS, ROUTE_PAUSE_SECONDS = 50, 0.02
 
 
@@ -62,42 +64,41 @@ async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Re
 
     An update that timed out may still be applied, so every message carries a key.
     """
-    handle = client.temporal.get_workflow_handle(run_id)
-    described = await describe(handle)
-    payload = pack(message)
+    handle, payload = client.temporal.get_workflow_handle(run_id), pack(message)
+    for _ in range(UPDATE_ATTEMPTS):
+        if not is_open(described := await describe(handle)):
+            raise Ended(f"Run {run_id} has ended.")
+        # A spawn is of little use without its reply, so it waits for a worker that is starting.
+        if not (isinstance(message, Spawn) or await client.has_worker(described.task_queue)):
+            break
+        try:
+            raw = await handle.execute_update(
+                name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
+            )
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            break
+        except WorkflowUpdateFailedError:
+            continue  # The execution closed with the update in flight, perhaps to continue as new.
+        except RPCError as error:
+            # The second comes when a signal reaches an execution in the act of closing.
+            if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION):
+                continue
+            raise
+        if (receipt := unpack(raw, Receipt)).outcome == "refused":
+            raise Refused(receipt.cause)
+        return receipt
     try:
-        if is_open(described):
-            if await client.has_worker(described.task_queue):
-                try:
-                    raw = await handle.execute_update(
-                        name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
-                    )
-                except WorkflowUpdateRPCTimeoutOrCancelledError:
-                    pass
-                else:
-                    receipt = unpack(raw, Receipt)
-                    if receipt.outcome == "refused":
-                        raise Refused(receipt.cause)
-                    return receipt
-            await handle.signal(name, payload)
-            return Receipt(outcome="queued")
-    except WorkflowUpdateFailedError:
-        pass  # The run closed with the update in flight.
+        await handle.signal(name, payload)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
-    raise Ended(f"Run {run_id} has ended.")
+        raise Ended(f"Run {run_id} has ended.") from None
+    return Receipt(outcome="queued")
 
 
 async def route(client: "Client", address: Address, name: str, order: Addressed) -> Receipt:
     """Down from the root, until an open workflow is the agent or holds its checkpoint."""
     run_id, to = address.root_id, list(address.position)
-    if name == "spawn" and not await client.has_worker(
-        (await describe(client.temporal.get_workflow_handle(run_id))).task_queue
-    ):
-        raise NoWorker(
-            "Spawning under a run needs a worker. Start one with `batonpass worker APP`."
-        )
     for attempt in range(ROUTE_ATTEMPTS):
         try:
             receipt = await deliver(client, run_id, name, order.model_copy(update={"to": to}))
@@ -110,10 +111,10 @@ async def route(client: "Client", address: Address, name: str, order: Addressed)
             if name == "close" and isinstance(error, Ended):
                 return Receipt()
             raise
-        if name == "spawn" and receipt.outcome == "queued":
+        if isinstance(order, Spawn) and receipt.outcome == "queued":
             raise NoWorker(
-                "No worker replied, so the agent will be spawned when one is up. "
-                "To get its handle then, spawn it again with the same task_id."
+                f"No worker replied, so {order.agent} will be spawned when one is up. "
+                f"To get its handle then, spawn it again with task_id={order.task_id!r}."
             )
         if receipt.outcome != "elsewhere":
             return receipt
@@ -123,6 +124,10 @@ async def route(client: "Client", address: Address, name: str, order: Addressed)
 
 async def status(client: "Client", address: Address) -> Status:
     root = client.temporal.get_workflow_handle(address.root_id)
+    if client.store.keys:
+        described = await describe(root)
+        await keys.check_client(described)
+        await keys.check_workers(client.temporal, described)
     top = await query(root, "status", Status, list(address.position))
     if not is_open(await describe(root)):
         tasks = [as_left(task) for task in top.tasks]

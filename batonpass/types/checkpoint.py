@@ -52,7 +52,8 @@ class Profile(Wire):
     one_by_one: bool = False
     max_result_chars: int = 50_000
     has_answerer: bool = False
-    on_close: bool = False
+    on_close: bool | None = False
+    """None from when an agent takes over until its first turn has said."""
     on_request: bool = False
     private: bool = False
     max_history_events: int = 4_000

@@ -139,8 +139,8 @@ def hand_back(
     # A copy, so that a handback which never arrives can be made again from the `checkpoint` query.
     state = state.model_copy()
     finish = state.finish if status in ("done", "asking") else None
-    if status == "idle" and has_work(state):
-        status = "paused"
+    if status in ("idle", "paused"):
+        status = "paused" if has_work(state) else "idle"
     resumable = status != "done" or (state.place and state.place.mode == "bidirectional")
     return Handback(
         status=status,

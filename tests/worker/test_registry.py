@@ -1,0 +1,82 @@
+"""What a worker finds in the definitions at start-up."""
+
+import pytest
+
+from batonpass import Agent, ConfigError, Plugin, tool
+
+
+def named(name):
+    return tool(name=name)(lambda: None)
+
+
+def offered(agent):
+    actions = Plugin([agent]).check().agents[agent.name].actions
+    return {name: action.spec.description for name, action in actions.items()}
+
+
+def test_each_binding_gives_its_tools_and_nothing_else_gives_any():
+    b, c = Agent("Weather Expert", description="Knows."), Agent("C")
+    b.subagents.append(c)
+    c.subagents.append(b.bidirectional)
+    assert offered(Agent("A")) == {}
+    assert list(offered(Agent("A", subagents=[b]))) == [
+        "handoff_to_Weather_Expert",
+        "Weather_Expert",
+    ]
+    assert offered(c)["handoff_to_Weather_Expert"].endswith("Knows.")
+    assert list(offered(Agent("A", team=[b]))) == ["task"]
+    assert list(offered(Agent("A", team=[b], planner=True))) == ["task", "plan"]
+    custom = b.delegate(tool_name="ask", tool_description="Asks.")
+    assert offered(Agent("A", subagents=[custom])) == {"ask": "Asks."}
+
+
+B = Agent("B")
+MISTAKES = {
+    "Two agents are named 'B'": {"subagents": [B.delegate, Agent("C", team=[Agent("B")])]},
+    "A has two tools named x": {"tools": [named("x"), named("x")]},
+    "two tools named B: .* and delegate:B": {"tools": [named("B")], "subagents": [B]},
+    "two tools named task": {"tools": [named("task")], "team": [B]},
+    "handoff_to_C_D: handoff:C D and handoff:C.D": {"subagents": [Agent("C D"), Agent("C.D")]},
+    "A binds B as both handoff and bidirectional": {"subagents": [B.handoff, B.bidirectional]},
+    "as a tool it is 'a_b'": {"subagents": [B.delegate(tool_name="a b")]},
+    "A is a planner, so it needs a team": {"planner": True},
+    "team of A takes only agents": {"team": [B.handoff]},
+    "include len, which is no tool. Use @tool": {"tools": [len]},
+    "Put it in subagents": {"tools": [B]},
+    "model of A cannot be used.*gemeni": {"model": "gemeni:pro"},
+    "model of A cannot be used.*OPENAI_API_KEY": {"model": "openai:gpt"},
+    "model of A cannot be used.*ANTHROPIC_API_KEY": {"fallback_models": ["anthropic:claude"]},
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_a_mistake_is_named_at_start_up(cause):
+    with pytest.raises(ConfigError, match=cause):
+        Plugin([Agent("A", **MISTAKES[cause])]).check()
+
+
+def test_a_handoff_takes_no_option_that_is_for_a_child():
+    with pytest.raises(ConfigError, match="handoff to B starts no child"):
+        B.handoff(fail_parent=True)
+
+
+def test_instructions_are_read_the_same_however_the_file_was_saved(tmp_path):
+    path = tmp_path / "prompt.md"
+    path.write_bytes("\ufeffBe naïve.\r\nBe brief.\r\n".encode())
+    served = Plugin([Agent("A", instructions=path)]).check().agents["A"]
+    assert served.instructions == "Be naïve.\nBe brief.\n"
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-16", "cp1252"])
+def test_instructions_that_cannot_be_read_are_named(tmp_path, encoding):
+    path = tmp_path / "prompt.md"
+    if encoding:
+        path.write_text("Be naïve.", encoding=encoding)
+    with pytest.raises(ConfigError, match=r"instructions of A cannot be read.*prompt\.md"):
+        Plugin([Agent("A", instructions=path)]).check()
+
+
+def test_an_empty_instructions_file_is_a_mistake(tmp_path):
+    (tmp_path / "prompt.md").write_text("\n")
+    with pytest.raises(ConfigError, match=r"prompt\.md are empty"):
+        Plugin([Agent("A", instructions=tmp_path / "prompt.md")]).check()

@@ -1,0 +1,247 @@
+"""Long-lived agents, and messages to any run."""
+
+import asyncio
+
+import pytest
+
+from batonpass import Agent, Budget, Hooks, Refused, tool
+from batonpass.testing import ScriptedModel, call
+from tests.teams import Gates, also_continuing_as_new, asked, heard, statuses_become, tree
+from tests.trees import results
+from tests.waiting import eventually
+
+
+def echo(request):
+    return " ".join(heard(request))
+
+
+async def settled(run):
+    assert await run.wait() == []
+    status = await run.status()
+    return status.state, status.output, status.unread
+
+
+@also_continuing_as_new
+@pytest.mark.parametrize("under_another", [False, True])
+async def test_an_agent_is_idle_between_messages_until_it_is_closed(serve, events, under_another):
+    model = ScriptedModel({"Chat": echo})
+    async with serve(Agent("Chat"), model=model, max_history_events=events) as client:
+        run = await client.spawn("Chat")
+        run = await run.spawn("Chat") if under_another else run
+        assert await settled(run) == ("idle", None, 0)
+        await run.send("a", wake=False)
+        assert await settled(run) == ("idle", None, 1)
+        await run.send("b", id="once")
+        assert await settled(run) == ("idle", "a b", 0)
+        run = client.get(run.id)
+        await run.send("b", id="once")
+        await run.send("c")
+        assert await settled(run) == ("idle", "a b c", 0)
+        await run.close()
+        await run.close()
+        with pytest.raises(Refused, match=r"closed|ended"):
+            await run.send("d")
+        assert await settled(run) == ("closed", "a b c", 0)
+        await run.close()
+    assert len(model.requests) == 2
+
+
+async def test_a_full_inbox_refuses_the_sender_and_the_result_lists_what_was_not_read(serve):
+    async with serve(Agent("Chat"), model=ScriptedModel({})) as client:
+        run = await client.spawn("Chat")
+        for n in range(100):
+            await run.handle.signal("send", {"text": str(n), "wake": False})
+        with pytest.raises(Refused, match=r"inbox of Chat is full \(100 unread"):
+            await run.send("One more")
+        await run.close()
+        result = await run.result()
+    assert (result.status, result.unread) == ("done", [str(n) for n in range(100)])
+
+
+async def test_an_interrupt_stops_a_turn_or_a_child_and_keeps_unread_messages(serve):
+    gates = Gates()
+
+    async def lead(request):
+        if heard(request) == ["Think"]:
+            await gates.through("thinking")
+        return echo(request) if results(request) else call("Worker", input="working")
+
+    model = ScriptedModel({"Lead": lead, "Worker": gates.line})
+    async with serve(Agent("Lead", subagents=[Agent("Worker").delegate]), model=model) as client:
+        run = await client.spawn("Lead", "Think")
+        await gates.reached("thinking")
+        with pytest.raises(TimeoutError):
+            await run.wait(timeout=0.05)
+        await run.send("kept")
+        assert (await run.status()).state == "running"
+        await run.interrupt()
+        assert await settled(run) == ("idle", None, 1)
+        await run.send("Delegate")
+        await gates.reached("working")
+        await run.interrupt()
+        assert await settled(run) == ("idle", None, 0)
+        await statuses_become(run, "cancelled")
+        await run.send("Report")
+        assert await settled(run) == ("idle", "Think kept Delegate Report", 0)
+    [(text, is_error)] = results(model.requests[-1])
+    assert is_error and "interrupted" in text
+
+
+async def test_an_interrupted_delegate_holds_its_parent_up_and_a_closed_one_is_an_error(serve):
+    gates = Gates()
+    calls = [call("Worker", input=name) for name in "ab"]
+    work = lambda request: echo(request) if heard(request)[1:] else gates.line(request)  # noqa: E731
+    model = ScriptedModel({"Lead": [calls, "Done."], "Worker": work})
+    async with serve(Agent("Lead", subagents=[Agent("Worker").delegate]), model=model) as client:
+        run = await client.start("Lead", "Go")
+        await gates.reached("a", "b")
+        first, second = await run.children()
+        await first.interrupt()
+        await second.close()
+        await statuses_become(run, "idle", "incomplete")
+        await first.send("instead")
+        await run.result()
+    assert results(model.requests[-1]) == [
+        ("a instead", False),
+        ("Worker was closed before it had finished", True),
+    ]
+
+
+async def test_a_run_that_is_closed_unfinished_is_incomplete_and_can_be_retried(serve):
+    gates = Gates()
+    async with serve(Agent("A"), model=ScriptedModel({"A": gates.line})) as client:
+        run = await client.start("A", "a")
+        await gates.reached("a")
+        await run.close()
+        assert (await run.result()).reason == "A was closed before it had finished"
+        gates.open("a")
+        result = await (await run.retry()).result()
+    assert (result.status, result.output) == ("done", "a")
+
+
+@also_continuing_as_new
+async def test_closing_goes_leaves_first_whether_they_are_parked_or_busy(serve, events):
+    gates, closed = Gates(), []
+
+    class Record(Hooks):
+        def on_close(self, ctx, reason):
+            closed.append((ctx.agent, reason))
+
+    agents = [Agent(name) for name in ("Top", "Middle", "Parked", "Busy")]
+    model = ScriptedModel({"Parked": echo, "Busy": gates.line})
+    async with serve(*agents, model=model, hooks=Record(), max_history_events=events) as client:
+        top = await client.spawn("Top")
+        middle = await top.spawn("Middle", task_id="m")
+        assert (await top.spawn("Middle", task_id="m")).id == middle.id
+        parked = await middle.spawn("Parked", "a")
+        await statuses_become(top, "idle")
+        await parked.send("b")
+        assert await settled(parked) == ("idle", "a b", 0)
+        if events > 20:  # A model call in flight would hold up continuing as new.
+            await middle.spawn("Busy", "busy")
+            await gates.reached("busy")
+        await top.close()
+        result = await top.result()
+    leaves = ["Parked", "Busy"] if events > 20 else ["Parked"]
+    assert sorted(closed[:-2]) == [(name, "closed") for name in sorted(leaves)]
+    assert closed[-2:] == [("Middle", "closed"), ("Top", "closed")]
+    assert tree(result.tasks) == [("Middle", "done", [(name, "done") for name in leaves])]
+    assert result.usage.turns == 2
+
+
+async def test_a_spawned_agent_lives_within_its_parents_budget_and_its_own(serve):
+    model = ScriptedModel({"Chat": echo})
+    async with serve(Agent("Chat"), model=model) as client:
+        top = await client.spawn("Chat", budget=Budget(max_children=3, max_turns=2))
+        await top.wait()
+        frugal = await top.spawn("Chat", "a", budget=Budget(max_turns=1))
+        await frugal.wait()
+        await frugal.send("b")
+        await statuses_become(top, "incomplete")
+        other = await top.spawn("Chat", "c")
+        await other.wait()
+        await other.send("d")
+        await top.spawn("Nobody")
+        await statuses_become(top, "incomplete", "incomplete", "failed")
+        with pytest.raises(Refused, match="max_children=3"):
+            await top.spawn("Chat")
+        first, second, third = (await top.status()).tasks
+    assert (first.limit.value, second.limit.value, len(model.requests)) == (1, 2, 2)
+    assert "no agent named 'Nobody'" in third.reason
+
+
+async def test_a_message_that_comes_during_the_last_turn_is_still_read(serve):
+    gates = Gates()
+    async with serve(Agent("A"), model=ScriptedModel({"A": [gates.line, echo]})) as client:
+        run = await client.start("A", "a")
+        await gates.reached("a")
+        await run.send("late")
+        gates.open("a")
+        assert (await run.result()).output == "a late"
+
+
+async def test_a_message_that_comes_after_the_end_is_refused_or_listed_as_unread(serve):
+    gates = Gates()
+
+    class Linger(Hooks):
+        async def on_close(self, ctx, reason):
+            await gates.through(ctx.agent)
+
+    model = ScriptedModel({"Lead": [call("Worker", input="Go"), "Done."], "Worker": ["Done."]})
+    lead = Agent("Lead", subagents=[Agent("Worker").delegate])
+    async with serve(lead, model=model, hooks=Linger()) as client:
+        run = await client.start("Lead", "Go")
+        await gates.reached("Worker")
+        for name, each in [("Worker", (await run.children())[0]), ("Lead", run)]:
+            await gates.reached(name)
+            with pytest.raises(Refused, match=f"{name} is closed"):
+                await each.send("An update")
+            await each.handle.signal("send", {"text": f"For {name}"})
+            gates.open(name)
+        result = await run.result()
+    assert (result.unread, result.tasks[0].unread) == (["For Lead"], ["For Worker"])
+
+
+@also_continuing_as_new
+async def test_messages_that_race_with_a_child_being_parked_are_each_read_once(serve, events):
+    model = ScriptedModel({"Chat": echo})
+    async with serve(Agent("Chat"), model=model, max_history_events=events) as client:
+        top = await client.spawn("Chat")
+        child = await top.spawn("Chat")
+
+        async def update(name):
+            for n in range(6):
+                await child.send(f"{name}{n}")
+
+        async def signal(name):
+            for n in range(6):
+                await top.handle.signal("send", {"text": f"{name}{n}", "to": [1]})
+                await top.status()
+
+        await asyncio.gather(update("a"), update("b"), signal("c"))
+        await eventually(lambda: len(heard(model.requests[-1])) >= 18 if model.requests else 0)
+        _, output, _ = await settled(child)
+    assert sorted(output.split(), key=lambda word: word[0]) == [
+        f"{name}{n}" for name in "abc" for n in range(6)
+    ]
+
+
+async def test_a_message_to_a_suspended_run_can_withdraw_its_requests(serve):
+    @tool(needs_approval=True)
+    def refund() -> str:
+        pytest.fail("It was withdrawn")
+
+    lead = Agent("Lead", subagents=[Agent("Billing", tools=[refund]).delegate])
+    model = ScriptedModel(
+        {"Lead": [call("Billing", input="Go"), echo], "Billing": [call("refund"), "No refund."]}
+    )
+    async with serve(lead, model=model) as client:
+        run = await client.start("Lead", "Refund")
+        [request] = await run.wait()
+        await run.send("Hm.")
+        assert await run.pending() == [request]
+        await run.send("Don't.", withdraw=True)
+        result = await run.result()
+    assert (result.output, result.usage.tool_calls) == ("Refund Hm. Don't.", 0)
+    [(text, is_error)] = results(asked(model, "Billing")[-1])
+    assert is_error and "withdrawn: Don't." in text
