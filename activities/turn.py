@@ -62,6 +62,7 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
     model = ModelCaller(runtime, served, given.caller, ctx, models, attempt)
     log = await runtime.transcripts.log(given.log)
     memo = runtime.transcripts.memo()
+    view: View = memo.setdefault("view", View())
     actions = await _offer(served, given, attempt)
     spawning = served.hook("on_spawn") and _takes_over(agent.name, log[given.base :])
     if spawning and not attempt.notes.get("spawned"):
@@ -70,13 +71,13 @@ async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Att
     request = ModelRequest(
         agent=agent.name,
         instructions=await _instructions(served, ctx),
-        messages=memo.setdefault("view", View()).of(log),
+        messages=view.of(log),
         tools=[action.spec for action in actions.values()],
         settings=agent.model_settings,
         output_schema=served.output.schema if served.output else None,
         memo=memo,
     )
-    if cut := cuts.for_size(log, request, agent.compact_at):
+    if cut := cuts.for_size(log, view, request, agent.compact_at):
         return await compact(model, request, given, log, cut)
     await _users("before_turn hook", served.fire("before_turn", ctx, request))
     try:

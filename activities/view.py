@@ -15,6 +15,8 @@ class View:
     """Follows one log as it grows, and reads only what is new."""
 
     def __init__(self) -> None:
+        self.size = 0
+        """Of the messages, in characters."""
         self._read = 0
         self._messages: list[Message] = []
         self._waiting: dict[str, Call] = {}
@@ -25,9 +27,11 @@ class View:
         if len(log) < self._read or any(entry.role == "summary" for entry in news):
             summary, start = last_summary(log)
             self._messages = [UserMessage(text=summary.text, by=OURS)] if summary else []
+            self.size = len(summary.text) if summary else 0
             self._waiting, news = {}, log[start:]
         for entry in news:
             self._add(entry)
+            self.size += size_of(entry)
         self._read = len(log)
         return self._messages + self._before_reply()
 
@@ -52,6 +56,12 @@ class View:
             ToolResult(call_id=call.id, name=call.name, text=_NO_RESULT, is_error=True)
             for call in self._waiting.values()
         ]
+
+
+def size_of(entry: Entry) -> int:
+    if entry.role == "assistant":
+        return len(entry.text) + sum(len(call.name) + len(call.arguments) for call in entry.calls)
+    return 0 if entry.role == "summary" else len(entry.text)
 
 
 def last_summary(log: Sequence[Entry]) -> tuple[Summary | None, int]:

@@ -51,8 +51,9 @@ def compacted(log, cut):
 
 
 def by_size(log, limit):
-    request = ModelRequest(agent="A", instructions="", messages=view(log))
-    return cuts.for_size(log, request, limit)
+    seen = View()
+    request = ModelRequest(agent="A", instructions="", messages=seen.of(log))
+    return cuts.for_size(log, seen, request, limit)
 
 
 def unread(log):
@@ -83,7 +84,8 @@ def test_every_call_is_followed_by_its_one_result_wherever_a_log_is_cut(log, end
 def test_a_view_that_follows_a_log_equals_a_fresh_one(log, ends):
     following = View()
     for end in [*sorted(ends), *ends]:
-        assert following.of(log[:end]) == view(log[:end])
+        fresh = View()
+        assert (following.of(log[:end]), following.size) == (fresh.of(log[:end]), fresh.size)
 
 
 def test_the_prompt_to_continue_stays_in_later_views():
