@@ -1,5 +1,6 @@
 """The root is the front desk: every request in the tree is listed and answered there."""
 
+import asyncio
 from contextlib import suppress
 
 from temporalio import workflow
@@ -29,7 +30,7 @@ async def decide(run: Execution, ticket: Ticket) -> Decision:
         if run.is_root:
             run.desk.open(ticket, workflow.now())
         else:
-            await run.tell(run.state.origin.root_id, ticket=ticket)
+            await _send_up(run, ticket)
         while not (decision := run.asked[id]):
             await run.until(lambda: run.asked[id])
         return decision
@@ -43,9 +44,17 @@ async def decide(run: Execution, ticket: Ticket) -> Decision:
         del run.asked[id]
 
 
-def hear(run: Execution, decision: Decision) -> None:
-    if decision.request.id in run.asked:
-        run.asked[decision.request.id] = decision
+async def _send_up(run: Execution, ticket: Ticket) -> None:
+    """A turn's requests share one signal, so that they appear together and spare the server."""
+    run.unsent.append(ticket)
+    await asyncio.sleep(0)
+    tickets, run.unsent = run.unsent, []
+    if tickets:
+        await run.tell(run.state.origin.root_id, tickets=tickets)
+
+
+def hear(run: Execution, decisions: list[Decision]) -> None:
+    run.asked |= {each.request.id: each for each in decisions if each.request.id in run.asked}
 
 
 async def withdraw(run: Execution, order: Withdrawal) -> None:
@@ -79,12 +88,12 @@ async def staff(run: Execution) -> None:
 
     while True:
         await wait(has_news)
-        seen, decisions, desk.outbox = desk.changes, desk.outbox, []
-        for decision in decisions:
-            if decision.request.run_id == run.id:
-                hear(run, decision)
+        seen = desk.changes
+        for run_id, decisions in desk.collect().items():
+            if run_id == run.id:
+                hear(run, decisions)
             else:
-                run.chore(run.tell(decision.request.run_id, decision=decision), "a decision")
+                run.chore(run.tell(run_id, decisions=decisions), "a decision")
         consulted &= desk.books.open.keys()
         for id, ticket in desk.books.open.items():
             if ticket.answerers and id not in consulted and not run.ending:

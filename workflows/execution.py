@@ -22,7 +22,7 @@ from batonpass.types.budget import Limit, Need
 from batonpass.types.checkpoint import Checkpoint, EndStatus, Handback
 from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
 from batonpass.types.payloads import pack, unpack
-from batonpass.types.requests import Decision
+from batonpass.types.requests import Decision, Ticket
 from batonpass.workflows.rules.desk import Desk
 from batonpass.workflows.rules.journal import Journal
 from batonpass.workflows.rules.ledger import Ledger
@@ -123,6 +123,7 @@ class Execution:
         """The ending is final, and no message will be read."""
         self.asked: dict[str, Decision | None] = {}
         """This agent's own open requests."""
+        self.unsent: list[Ticket] = []
         self.handbacks: dict[int, Handback] = {}
         self.dismissing = False
         """The agents that were spawned under this one are being closed."""

@@ -23,12 +23,11 @@ IGNORED_KEPT = 50
 async def _family(run: Execution, news: FamilySignal) -> Receipt:
     if news.lineage != run.state.origin.lineage:
         raise Refused("it is from an earlier run with this id")
-    if news.ticket:
-        run.desk.open(news.ticket, workflow.now())
+    for ticket in news.tickets:
+        run.desk.open(ticket, workflow.now())
     if news.withdrawal:
         run.desk.withdraw(news.withdrawal, workflow.now())
-    if news.decision:
-        desk.hear(run, news.decision)
+    desk.hear(run, news.decisions)
     if news.report:
         run.ledger.hear(news.sender, news.report)
     if news.handback and news.sender in run.tasks.running:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 from temporalio.client import (
@@ -30,7 +31,11 @@ if TYPE_CHECKING:
 UPDATE_TIMEOUT = timedelta(seconds=8)
 """Longer than it takes the server to give up on a worker that was killed."""
 UPDATE_ATTEMPTS = 10
+UPDATES_AT_ONCE = 5
+"""For one run. At its eleventh, the server aborts them all."""
 ROUTE_ATTEMPTS, ROUTE_PAUSE_SECONDS = 50, 0.02
+
+_SLOTS: WeakValueDictionary[tuple["Client", str], asyncio.Semaphore] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,10 @@ async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Re
         if not (isinstance(message, Spawn) or await client.has_worker(described.task_queue)):
             break
         try:
-            raw = await handle.execute_update(
-                name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
-            )
+            async with _SLOTS.setdefault((client, run_id), asyncio.Semaphore(UPDATES_AT_ONCE)):
+                raw = await handle.execute_update(
+                    name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
+                )
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             break
         except WorkflowUpdateFailedError:
@@ -83,6 +89,8 @@ async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Re
             # The second comes when a signal reaches an execution in the act of closing.
             if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION):
                 continue
+            if error.status in (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNAVAILABLE):
+                break  # Other clients' updates have crowded it out.
             raise
         if (receipt := unpack(raw, Receipt)).outcome == "refused":
             raise Refused(receipt.cause)

@@ -5,7 +5,9 @@ The index lags, so it only names candidates. What is reported comes from each ru
 
 import asyncio
 import base64
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, get_args
 
@@ -20,8 +22,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.client.lookup import describe
 from batonpass.client.requests import posted_by
 from batonpass.types import attributes
-from batonpass.types.base import Wire
-from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.base import Wire, digest
+from batonpass.types.errors import BatonpassError, Refused, RunNotFound
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import WORKFLOW
 
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from batonpass.client.client import Client
 
 T = TypeVar("T")
+
+logger = logging.getLogger("batonpass")
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 1000
 LOOKUPS_AT_ONCE = 16
@@ -97,13 +101,25 @@ async def find_requests(
         tags = [attributes.agent_tag(agent), attributes.MANY_AGENTS]
         clauses.append(_among(attributes.WAITING, tags))
 
+    unreadable: dict[str, BatonpassError] = {}
+
     async def matching(run: WorkflowExecutionDescription) -> list[Request]:
-        return [each for each in await posted_by(client, run) if each.matches(agent, kind)]
+        try:
+            return [each for each in await posted_by(client, run) if each.matches(agent, kind)]
+        except BatonpassError as error:
+            unreadable[run.id] = error
+            return []
 
     try:
-        return await _search(client, clauses, matching, limit, page)
+        found = await _search(client, clauses, matching, limit, page)
     except _Unregistered:
         return Page()
+    # One run under another key must not hide the rest, nor a wrong key look like an empty inbox.
+    for id, error in unreadable.items():
+        if not found:
+            raise error
+        logger.warning("The requests of %r cannot be read: %s", id, error)
+    return found
 
 
 async def find_runs(
@@ -174,22 +190,29 @@ async def _search(
 async def _candidates(
     client: "Client", query: str, limit: int, page: str | None
 ) -> tuple[list[WorkflowExecution], str | None]:
-    bad_page = Refused("page must be the next_page of an earlier search with the same filters.")
-    try:
-        token = base64.urlsafe_b64decode(page) if page else None
-    except ValueError:
-        raise bad_page from None
+    token = _token_in(page) if page else None
     listing = client.temporal.list_workflows(query, page_size=limit, next_page_token=token)
     try:
         await listing.fetch_next_page()
     except RPCError as error:
         if error.status == RPCStatusCode.INVALID_ARGUMENT and "Batonpass" in error.message:
             raise _Unregistered from None
-        if page and "token" in error.message:
-            raise bad_page from None
         raise
-    following = base64.urlsafe_b64encode(listing.next_page_token or b"").decode()
-    return list(listing.current_page or ()), following or None
+    following = listing.next_page_token
+    return list(listing.current_page or ()), _page_of(following) if following else None
+
+
+def _page_of(token: bytes) -> str:
+    """With a checksum, since the server takes a damaged token for a fault of its own."""
+    text = base64.urlsafe_b64encode(token).decode()
+    return f"{digest(text, length=8)}.{text}"
+
+
+def _token_in(page: str) -> bytes:
+    with suppress(ValueError):
+        if _page_of(token := base64.urlsafe_b64decode(page.partition(".")[2])) == page:
+            return token
+    raise Refused("page must be the next_page of an earlier search, whole.")
 
 
 async def _current(
@@ -253,4 +276,4 @@ def _among(key: SearchAttributeKey[Any], texts: Iterable[str]) -> str:
 
 
 def _quoted(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return "'" + text.replace("'", "\\'") + "'"

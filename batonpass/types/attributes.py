@@ -1,5 +1,6 @@
 """The search attributes. They take 6 of a SQL server's 10 keywords and 1 of its 3 lists."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,11 +28,16 @@ def keyword(text: str, *, private: bool = False) -> str:
     """As it is stored and searched for. Codecs skip attributes, so private text is a digest."""
     if private:
         return digest(text)
-    return text if len(text.encode()) <= 255 else f"{shorten(text, 220)}{digest(text)}"
+    return text if _findable(text, 255) == text else f"{_findable(text, 220)}{digest(text)}"
 
 
 def agent_tag(agent: str) -> str:
-    return f"agent:{shorten(agent, 80)}"
+    return f"agent:{_findable(agent, 80)}"
+
+
+def _findable(text: str, limit: int) -> str:
+    """A SQL server's queries match no value that holds one of these characters."""
+    return re.sub(r'["\\\x00-\x1f]', "?", shorten(text, limit))
 
 
 def waiting(kinds: Iterable[str], agents: Iterable[str]) -> list[str]:

@@ -17,10 +17,10 @@ class FamilySignal(Wire):
     """A child's task number."""
 
     # To the root.
-    ticket: Ticket | None = None
+    tickets: list[Ticket] = []
     withdrawal: Withdrawal | None = None
     # From the root.
-    decision: Decision | None = None
+    decisions: list[Decision] = []
     # To the parent.
     report: Report | None = None
     handback: Handback | None = None

@@ -58,6 +58,16 @@ async def test_of_many_answers_at_once_exactly_one_counts(serve):
     assert sum(f"already answered by {decision.by}" in str(reply) for reply in replies) == 7
 
 
+async def test_a_turns_requests_appear_together_and_can_all_be_answered_at_once(serve):
+    refund = refunder()
+    async with serve(chain(refund), model=chain_script(refunds(*range(25)))) as client:
+        run = await client.start("Top", "go")
+        asked = await run.wait()
+        assert [request.arguments["amount"] for request in asked] == list(range(25))
+        await asyncio.gather(*(run.reject(request.id) for request in asked))
+        assert len((await run.result()).decisions) == 25
+
+
 async def test_an_edit_that_came_first_is_not_overtaken_while_it_is_checked(serve):
     refund = refunder()
     agent, model = Agent("A", tools=[refund]), ScriptedModel({"A": [refunds(100, 2), "done"]})

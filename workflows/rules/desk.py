@@ -48,6 +48,14 @@ class Desk:
         if ticket.notify:
             self.books.notices.append(Notice(request=ticket.request))
 
+    def collect(self) -> dict[str, list[Decision]]:
+        """Empty the outbox, sorted by the agent that is to be told."""
+        post: dict[str, list[Decision]] = {}
+        for decision in self.outbox:
+            post.setdefault(decision.request.run_id, []).append(decision)
+        self.outbox = []
+        return post
+
     def earlier(self, answer: Answer) -> Decision | None:
         """The decision that this very answer made, if it has been delivered before."""
         decision = self._ended.get(answer.id)

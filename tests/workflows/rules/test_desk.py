@@ -66,8 +66,7 @@ def play(moves, restarts=True):
                 desk.expire(now)
             case ("restart",) if restarts:
                 desk = Desk(Register.model_validate_json(desk.books.encode()))
-        told += desk.outbox
-        desk.outbox = []
+        told += desk.collect().get("root", [])
     return desk, told, counted
 
 
