@@ -3,6 +3,8 @@
 import asyncio
 import os
 import re
+import subprocess
+import sysconfig
 import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,8 +14,12 @@ import yaml
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
+import batonpass
 from batonpass.worker.binary import temporal_binary
 from batonpass.worker.server import DYNAMIC_CONFIG, RETENTION, embedded_server
+from tests.otlp import Receiver
+from tests.processes import free_port
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parent.parent
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
@@ -90,9 +96,45 @@ def test_the_worker_is_given_time_to_drain():
     assert int(WORKER["stop_grace_period"].removesuffix("s")) > 30
 
 
-def test_the_health_check_asks_the_workers_ready_port():
-    port = WORKER["command"][WORKER["command"].index("--ready-port") + 1]
-    assert f"http://127.0.0.1:{port}/ready" in WORKER["healthcheck"]["test"][-1]
+async def test_the_workers_command_and_environment_serve_the_demo(
+    temporal_address, postgres_url, tmp_path
+):
+    async def is_healthy():
+        assert worker.poll() is None
+        check = [here(word) for word in WORKER["healthcheck"]["test"][1:]]
+        done = await asyncio.to_thread(subprocess.run, check, env=environment, capture_output=True)
+        return done.returncode == 0
+
+    def here(text):
+        """Only what belongs to the containers' network and disks is changed."""
+        return re.sub("|".join(map(re.escape, places)), lambda found: places[found[0]], text)
+
+    with Receiver() as jaeger:
+        places = {
+            "temporal:7233": temporal_address,
+            "postgresql://batonpass:batonpass@postgres:5432/batonpass": postgres_url,
+            "http://jaeger:4318": jaeger.url,
+            "/data": str(tmp_path),
+            "8081": str(free_port()),
+        }
+        environment = {name: here(text) for name, text in WORKER["environment"].items() if text}
+        environment |= {"PATH": sysconfig.get_path("scripts"), "HOME": str(tmp_path)}
+        command = [here(word) for word in WORKER["command"]]
+        worker = subprocess.Popen(command, env=environment, cwd=tmp_path)
+        try:
+            await eventually(is_healthy, timeout=90)
+            client = await batonpass.Client.connect(temporal_address, store=postgres_url)
+            run = await client.start("Support", "I was charged twice for order A-1042.")
+            await run.approve((await run.wait())[0].id)
+            assert (await run.result()).status == "done"
+            worker.terminate()
+            assert await asyncio.to_thread(worker.wait) == 0
+        finally:
+            worker.kill()
+            worker.wait()
+    assert (tmp_path / "ledger.db").exists()
+    assert "execute_tool refund" in {span.name for span in jaeger.spans}
+    assert jaeger.received["/v1/metrics"] == []
 
 
 def test_the_image_has_every_extra_for_users():

@@ -1,5 +1,6 @@
 """Connecting to Temporal, with the SDK's own settings from the environment and its config file."""
 
+import re
 from typing import Any
 
 from temporalio.client import Client
@@ -10,6 +11,12 @@ from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, ConfigError
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"
+# The SDK gives the cause of a failed connection only as text.
+REFUSALS = {
+    "Unauthenticated|PermissionDenied": "refuses these credentials. Check TEMPORAL_API_KEY.",
+    "InvalidCertificate": "has a certificate that is not trusted. "
+    "Check TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME.",
+}
 
 
 class Unreachable(BatonpassError):
@@ -37,6 +44,9 @@ async def connect(address: str | None, store: Store, **options: Any) -> Client:
             address, data_converter=data_converter(store, *base), **settings
         )
     except (RuntimeError, ValueError) as error:
+        for pattern, complaint in REFUSALS.items():
+            if re.search(pattern, str(error)):
+                raise ConfigError(f"The Temporal server at {address} {complaint}") from None
         detail = "" if "refused" in str(error).lower() else f" ({error})"
         raise Unreachable(
             f"No Temporal server answers at {address}{detail}. "
