@@ -2,6 +2,7 @@
 
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
+from temporalio.workflow import ActivityCancellationType
 
 from batonpass.types.activities import DESCRIBE, TURN, DescribeInput, TurnInput, TurnResult
 from batonpass.types.checkpoint import Checkpoint, Profile
@@ -45,6 +46,8 @@ async def take_turn(run: Execution) -> None:
             abort=lambda: run.aborted,
             timeout=TURN_SECONDS,
             retry_policy=RETRIES,
+            # So that a reply which arrives all the same is kept, and a retry does not pay again.
+            cancellation_type=ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
     except ActivityError as error:
         return run.fail(f"turn {given.turn}", cause_of(error))

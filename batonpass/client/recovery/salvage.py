@@ -132,7 +132,7 @@ class Salvage:
             await handle.cancel()
             async with asyncio.timeout(CLOSING_SECONDS):
                 with suppress(WorkflowFailureError):
-                    await handle.result()
+                    await handle.result(follow_runs=False)
         except TimeoutError:
             raise Refused(
                 f"The child {run_id} is still closing, which needs a worker. "

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpec
@@ -250,3 +251,22 @@ async def test_a_run_that_a_schedule_started_can_be_retried(serve, run_id):
         await ended(run)
         world.down.clear()
         assert (await (await run.retry()).result()).output == "Done."
+
+
+async def test_a_turn_that_finishes_as_the_run_is_cancelled_is_kept(serve):
+    async def just_in_time(request):
+        if len(world.requests) == 1:
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+        return call("do", what="it")
+
+    world = World({"A": [just_in_time, "Done."]})
+    async with serve(world.agent("A"), model=world) as client:
+        run = await client.start("A", "go")
+        await eventually(lambda: world.requests)
+        await run.cancel()
+        await ended(run, "cancelled")
+        assert world.effects == []
+        await (await run.retry()).result()
+    assert len(world.requests) == 2
+    world.assert_all_ran_once("it")
