@@ -8,9 +8,11 @@ import os
 
 import pytest
 
+from batonpass import Agent, tool
 from batonpass.activities.providers import FORMATS
 from batonpass.activities.providers.presets import PRESETS
 from batonpass.agents.model import ModelSettings
+from batonpass.testing import ScriptedModel, call
 from batonpass.types.errors import ModelError
 from batonpass.types.messages import AssistantMessage, Call, ToolResult, UserMessage
 from tests.activities.providers.conversation import Conversation, asking
@@ -40,14 +42,35 @@ def after_oslo(arguments='{"city": "Oslo"}'):
 async def test_a_call_is_made_and_the_other_formats_carry_on_from_it(provider):
     conversation = after_oslo()
     reply = await conversation.turn(real(provider), settings=SETTINGS)
-    [call] = reply.calls
-    assert (call.name, json.loads(call.arguments)) == ("get_weather", {"city": "Rome"})
+    [made] = reply.calls
+    assert (made.name, json.loads(made.arguments)) == ("get_weather", {"city": "Rome"})
     assert reply.stop == "end"
 
     for other in ("openai-chat", "openai", "anthropic"):
         later = await conversation.turn(real(other), settings=SETTINGS)
         assert later.text or later.calls
         assert later.usage.input_tokens > reply.usage.input_tokens > 0
+
+
+@pytest.mark.timeout(600)
+async def test_a_whole_run_calls_a_tool_and_answers(serve, provider):
+    asked = []
+
+    @tool
+    def get_weather(city: str) -> str:
+        """Get the weather in a city."""
+        asked.append(city)
+        return "Rain" if city == "Oslo" else "Sunny"
+
+    agent = Agent("A", instructions="Be brief.", tools=[get_weather], model_settings=SETTINGS)
+    # A very small model calls a tool only after it has seen that done.
+    example = ScriptedModel({"A": [call("get_weather", city="Oslo"), "It is raining in Oslo."]})
+    for model, city in [(example, "Oslo"), (real(provider), "Rome")]:
+        async with serve(agent, model=model) as client:
+            run = await client.start("A", f"What is the weather in {city}?", conversation_id="c")
+            result = await run.result()
+    assert (result.status, asked) == ("done", ["Oslo", "Rome"])
+    assert "Rome" in result.output and result.usage.cache_read_tokens > 0
 
 
 async def test_a_long_answer_is_cut_at_the_limit_and_a_repeat_is_cached(provider):
