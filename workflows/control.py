@@ -1,5 +1,6 @@
 """Driving an agent from outside: this one, or one that is parked below it."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -64,16 +65,19 @@ async def spawn(run: Execution, order: Spawn) -> Receipt:
 
 async def _apply(run: Execution, name: str, order: Addressed, change: Change) -> Receipt:
     """Change the agent's checkpoint, if it is here. Else the order goes on to a running child."""
-    while True:
-        if is_over(run):
-            raise inbox.Closed(f"{run.state.agent} is closed")
-        way = list(inbox.descend(run.state, order.to))
-        if not way:
-            return change(run.state, run.tasks) or Receipt()
-        if way[0].status != "running":
-            return _apply_to_parked(run, way, change)
-        if receipt := await _pass_down(run, way[0], name, order):
-            return receipt
+    if not (way := _way_to(run, order)):
+        return change(run.state, run.tasks) or Receipt()
+    async with run.forwarding.setdefault(way[0].number, asyncio.Lock()):
+        while (way := _way_to(run, order))[0].status == "running":
+            if receipt := await _pass_down(run, way[0], name, order):
+                return receipt
+        return _apply_to_parked(run, way, change)
+
+
+def _way_to(run: Execution, order: Addressed) -> list[Task]:
+    if is_over(run):
+        raise inbox.Closed(f"{run.state.agent} is closed")
+    return list(inbox.descend(run.state, order.to))
 
 
 def _apply_to_parked(run: Execution, way: list[Task], change: Change) -> Receipt:
@@ -96,10 +100,9 @@ async def _pass_down(run: Execution, task: Task, name: str, order: Addressed) ->
         return Receipt(outcome="elsewhere", run_id=task.run_id, position=order.to[1:])
     # A signal's sender cannot be told to ask elsewhere.
     execution, payload = task.execution, pack(order.model_copy(update={"to": order.to[1:]}))
-    async with run.tasks.forwarding:
-        await run.pace(payload)
-        with suppress(FailureError):
-            await workflow.get_external_workflow_handle(task.run_id).signal(name, payload)
-            return Receipt()
+    await run.pace(payload)
+    with suppress(FailureError):
+        await workflow.get_external_workflow_handle(task.run_id).signal(name, payload)
+        return Receipt()
     await wait(lambda: task.execution != execution or task.status != "running")
     return None

@@ -129,6 +129,8 @@ class Execution:
         """The agents that were spawned under this one are being closed."""
         self.holds_conversation = False
         self.answering = asyncio.Lock()
+        self.forwarding: dict[int, asyncio.Lock] = {}
+        """For each task, keeps the orders that are on their way to it in order."""
         self.posting: set[int] = set()
         self.wants: Counter[Need] = Counter()
         self.waiting_for: str | None = None

@@ -73,9 +73,12 @@ async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Re
     for _ in range(UPDATE_ATTEMPTS):
         if not is_open(described := await describe(handle)):
             raise Ended(f"Run {run_id} has ended.")
+        await keys.check_client(described)
         # A spawn is of little use without its reply, so it waits for a worker that is starting.
         if not (isinstance(message, Spawn) or await client.has_worker(described.task_queue)):
             break
+        if client.store.keys:
+            await keys.probe_workers(handle)
         try:
             async with _SLOTS.setdefault((client, run_id), asyncio.Semaphore(UPDATES_AT_ONCE)):
                 raw = await handle.execute_update(

@@ -1,6 +1,5 @@
 """An agent's tasks: which there are, which starts next, and what each brought back."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 
@@ -24,8 +23,6 @@ class Tasks:
         queued = (task for task in state.tasks if task.status == "queued")
         self.queue = {t.number: t for t in sorted(queued, key=lambda task: not task.delivered)}
         self.running: dict[int, Task] = {}
-        self.forwarding = asyncio.Lock()
-        """Keeps the signals that are passed down to children in order."""
 
     def __getitem__(self, number: int) -> Task:
         return self.state.tasks[number - 1]
