@@ -1,4 +1,4 @@
-"""Temporal's OpenAI Agents plugin, written as its README shows."""
+"""Temporal's OpenAI Agents plugin, as its README shows it, but on Chat Completions."""
 
 from datetime import timedelta
 

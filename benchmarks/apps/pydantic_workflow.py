@@ -1,4 +1,4 @@
-"""Pydantic AI with `TemporalDurability`."""
+"""Pydantic AI with `TemporalDurability`, whose `continue_as_new` is off by default."""
 
 from temporalio import workflow
 
