@@ -1,4 +1,4 @@
-"""Runs that between them take every kind of step. Each story's run has the story's name as its id."""
+"""Runs that between them take every kind of step. A story's name is its run's id."""
 
 import asyncio
 from contextlib import suppress
@@ -93,6 +93,10 @@ async def settle(run, *verdicts):
         await getattr(run, method)(request.id, **options)
 
 
+async def asks(run, kind):
+    return any(request.kind == kind for request in await run.pending())
+
+
 async def stopped(run):
     with suppress(RunFailed):
         await run.result()
@@ -140,21 +144,29 @@ async def requests(client, id):
         ("answer", {"data": 2}),
         YES,
         ("answer", {"data": HAPPENED}),
-        ("reject", {}),
     )
+    await eventually(lambda: asks(run, "error"))
+    await run.send("Never mind the fax.", withdraw=True)
 
 
 @story(
     Agent(
         "Clerk",
-        tools=[refund, discount],
+        tools=[ask_person, refund, discount],
         answerer=lambda request, ctx: request.tool == "refund" or None,
     ),
-    scripts={"Clerk": [call("refund", amount=1), call("discount"), "Done."]},
+    scripts={
+        "Clerk": [
+            call("ask_person", question="Who?"),
+            call("refund", amount=1),
+            call("discount"),
+            "Done.",
+        ]
+    },
     hooks=Listening(),
 )
 async def hooks_and_expiry(client, id):
-    await client.start("Clerk", "Help.", id=id)
+    await settle(await client.start("Clerk", "Help.", id=id), ("answer", {"data": "Ada"}))
 
 
 @story(
@@ -284,6 +296,17 @@ async def retried(client, id):
     run = await client.start("Triage", "Help.", id=id)
     await stopped(run)
     await run.retry()
+
+
+@story(
+    Agent("Triage", subagents=[BILLING.delegate, Agent("Broken").delegate(fail_parent=True)]),
+    scripts={
+        "Triage": [[DELEGATE, call("Broken", input="Fail.")]],
+        "Billing": [call("refund", amount=1)],
+    },
+)
+async def failed_sibling(client, id):
+    await client.start("Triage", "Help.", id=id, conversation_id="cut short")
 
 
 @story(

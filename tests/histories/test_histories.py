@@ -1,4 +1,4 @@
-"""Histories that earlier releases recorded must replay, or an upgrade would break runs in flight."""
+"""Every release's recorded histories must replay, or an upgrade would break runs in flight."""
 
 import base64
 import gzip
