@@ -41,8 +41,9 @@ async def test_a_run_is_started_once_answered_and_retried_in_plain_json(
         return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
 
     async def query(name):
-        printed = json.loads((await temporal("query", "--name", name)).stdout)
-        return decoded(printed["queryResult"]["payloads"][0])
+        done = await temporal("query", "--name", name)
+        assert done.returncode == 0, done.stderr
+        return decoded(json.loads(done.stdout)["queryResult"]["payloads"][0])
 
     async def start(given, reuse):
         validate(given, schema["input"])
