@@ -1,5 +1,6 @@
 """`batonpass graph`."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import click
@@ -12,6 +13,8 @@ from batonpass.worker.plugin import Plugin
 from batonpass.worker.registry import bindings, members, reachable
 
 ARROWS = {"handoff": "==>", "delegate": "-->", "bidirectional": "<-->"}
+# Labels are HTML and Markdown, so all is an entity but words, spaces and a _ inside a word.
+MARKUP = re.compile(r"[^\w ]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @click.command()
@@ -46,6 +49,4 @@ def _name_of(tool: object) -> str:
 
 
 def _label(text: str) -> str:
-    """Labels are HTML and Markdown, so all but letters, digits and spaces is an entity."""
-    plain = (each if each.isalnum() or each == " " else f"#{ord(each)};" for each in text)
-    return f'"{"".join(plain)}"'
+    return '"' + MARKUP.sub(lambda found: f"#{ord(found[0])};", text) + '"'

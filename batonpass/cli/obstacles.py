@@ -4,13 +4,16 @@ import asyncio
 import shlex
 from collections.abc import Iterator
 
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
 
 from batonpass.cli.lines import brief, cause
-from batonpass.cli.tree import Tree
+from batonpass.cli.tree import Branch, Tree
 from batonpass.client.client import Client
 from batonpass.client.lookup import describe
 from batonpass.client.recovery.records import converter_for
+from batonpass.types.activities import CLAIM
+from batonpass.types.events import ToolStarted
 
 MAX_AGENTS = 20
 
@@ -27,13 +30,21 @@ async def obstacles(client: Client, tree: Tree) -> list[str]:
             found.append(cause(f"No worker is polling {queue}. Start one with `{command}`."))
     for branch, each in zip(going, described, strict=True):
         for activity in each.raw_description.pending_activities:
-            if activity.HasField("last_failure"):
+            # Waiting for a conversation is retrying too, but the tree already tells of it.
+            if activity.HasField("last_failure") and activity.activity_type.name != CLAIM.name:
                 error = await converter_for(client, each.id).decode_failure(activity.last_failure)
                 found.append(
                     f"{brief(branch.agent)} is on attempt {activity.attempt} at "
-                    f"{activity.activity_id}, after: {cause(getattr(error, 'message', str(error)))}"
+                    f"{_work(branch, activity)}, after: {cause(getattr(error, 'message', str(error)))}"
                 )
     return found
+
+
+def _work(branch: Branch, activity: PendingActivityInfo) -> str:
+    for (kind, key), step in branch.open.items():
+        if activity.activity_id.startswith(f"{kind}-{key}-"):
+            return brief(step.first.tool) if isinstance(step.first, ToolStarted) else f"turn {key}"
+    return activity.activity_type.name
 
 
 def _queues(described: WorkflowExecutionDescription) -> Iterator[str]:

@@ -1,0 +1,64 @@
+import asyncio
+
+import httpx
+
+from tests.processes import free_port
+from tests.waiting import eventually
+
+APP = """
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from batonpass import Agent, Plugin, ToolContext, tool
+from batonpass.testing import ScriptedModel, call
+
+@asynccontextmanager
+async def pool():
+    yield "the pool"
+    Path("closed").touch()
+
+@tool
+async def slow(ctx: ToolContext) -> str:
+    Path("started").touch()
+    while not Path("go").exists():
+        await asyncio.sleep(0.02)
+    return ctx.resources
+
+agent = Agent("A", tools=[slow], subagents=[Agent("Reached")])
+plugin = Plugin(resources=pool, model=ScriptedModel({"A": [call("slow"), "Done."]}))
+"""
+
+
+async def test_sigterm_lets_a_call_finish_while_the_worker_says_it_is_not_ready(app):
+    app.write(APP)
+    worker = await app.start("--grace", "60")
+    url = f"http://127.0.0.1:{worker.args[worker.args.index('--ready-port') + 1]}"
+    run = await (await app.client()).start("A", "Go")
+    await eventually((app.folder / "started").exists)
+
+    worker.terminate()
+    await eventually(lambda: "Stopping" in app.output(worker))
+    async with httpx.AsyncClient(trust_env=False, verify=False) as http:
+        assert (await http.get(f"{url}/ready")).status_code == 503
+        assert (await http.get(f"{url}/other")).status_code == 404
+    (app.folder / "go").touch()
+
+    assert await asyncio.to_thread(worker.wait, 60) == 0
+    assert (app.folder / "closed").exists()
+    assert "Serving A, Reached on task queue" in app.output(worker)
+    assert (await run.transcript())[-1].text == "the pool"
+
+
+async def test_a_mistake_is_one_sentence_and_the_apps_own_exception_keeps_its_traceback(app, cli):
+    app.write(APP)
+    app.write("import batonpass\nraise KeyError('mine')", "broken.py")
+    address = f"127.0.0.1:{free_port()}"
+    unreachable, broken = await asyncio.gather(
+        cli("worker", "app.py", TEMPORAL_ADDRESS=address), cli("worker", "broken.py")
+    )
+    assert (unreachable.returncode, broken.returncode) == (1, 1)
+    [line] = unreachable.stderr.splitlines()
+    assert line.startswith(f"Error: No Temporal server answers at {address}")
+    assert 'broken.py", line 2' in broken.stderr
+    assert broken.stderr.endswith("KeyError: 'mine'\n")
