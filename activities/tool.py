@@ -12,7 +12,7 @@ from batonpass.activities.attempts import Attempt, again, backoff
 from batonpass.activities.model_calls import report_metrics
 from batonpass.activities.planning import invalid_arguments
 from batonpass.activities.runtime import NotHere, Runtime, Served
-from batonpass.agents.context import Artifacts, Suspended, ToolContext
+from batonpass.agents.context import Artifacts, Suspended, ToolContext, suspension_in
 from batonpass.agents.tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
@@ -141,9 +141,9 @@ async def _run(
         replaced = await served.fire("after_tool", ctx, tool.name, values, result)
         text = as_text(result if replaced is None else replaced)
         return ToolOutcome(text=text, artifacts=ctx.artifacts.written)
-    except Suspended as suspended:
-        return ToolOutcome(ask=suspended.ask)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, Suspended, BaseExceptionGroup) as error:
+        if ask := suspension_in(error):
+            return ToolOutcome(ask=ask)
         cause = as_text(str(error)) if isinstance(error, ToolError) else explain(error)
         if stage == "vetoed":
             return ToolOutcome(status="error", text=f"This call was vetoed. {cause}")

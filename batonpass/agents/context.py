@@ -65,6 +65,13 @@ class Suspended(BaseException):
         self.ask = ask
 
 
+def suspension_in(error: BaseException) -> Ask | None:
+    """A task group, such as many clients hold open, wraps whatever is raised inside it."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(suspension_in, error.exceptions)), None)
+    return error.ask if isinstance(error, Suspended) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolContext(RunContext):
     """A tool gets this through a parameter of this type."""

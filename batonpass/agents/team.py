@@ -41,7 +41,10 @@ class TeamTool(Action):
         step = self.step(dict(values), ctx)
         assert isinstance(step, RunTasks)
         calls = [(self.members[each.agent], {"input": each.input}) for each in step.assignments]
-        return await guard_all(calls, ctx)
+        ask = await guard_all(calls, ctx)
+        if ask and not step.is_plan and (member := calls[0][0]).approval.allow_always:
+            ask.always_key = f"{key}:{member.agent.name}"
+        return ask
 
 
 class GiveTask(TeamTool):

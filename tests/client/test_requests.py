@@ -2,6 +2,7 @@
 
 import base64
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,6 +36,17 @@ async def test_with_no_worker_requests_are_listed_and_an_answer_is_queued(serve,
         await run.approve(second.id)
     with pytest.raises(RunNotFound):
         await client.get("no-such-run").approve(first.id)
+
+
+async def test_with_no_worker_a_request_still_expires_on_time(serve, monkeypatch):
+    model = ScriptedModel({"A": [refunds(1)]})
+    agent = Agent("A", tools=[refunder(approval_expires_in=3600)])
+    async with serve(agent, model=model) as client:
+        run = await client.start("A", "go")
+        [request] = await run.wait()
+    clock = SimpleNamespace(now=lambda _: request.expires_at)
+    monkeypatch.setattr("batonpass.client.requests.datetime", clock)
+    assert await run.pending() == []
 
 
 async def test_a_request_too_long_for_the_memo_is_listed_whole(serve):

@@ -1,13 +1,23 @@
 """The hooks for a request's opening and settling."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
+from temporalio.common import RetryPolicy
 
 from batonpass import Agent, Hooks, Refused, RunFailed
 from batonpass.testing import ScriptedModel
+from batonpass.workflows import notices
 from tests.refunds import by_amount, chain, chain_script, refunder, refunds
 from tests.waiting import eventually, requests
+
+
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
+    quick = RetryPolicy(initial_interval=timedelta(milliseconds=1), maximum_attempts=2)
+    monkeypatch.setattr(notices, "ROUND", quick)
+    monkeypatch.setattr(notices, "FIRST_PAUSE_SECONDS", 0.01)
 
 
 class Chat(Hooks):
@@ -28,7 +38,7 @@ class Chat(Hooks):
 
 
 async def test_a_message_is_posted_despite_an_outage_and_updated_however_it_ends(serve):
-    chat = Chat(outages=1)
+    chat = Chat(outages=5)
     top = chain(refunder(), Top={"answerer": lambda r, _: r.arguments["amount"] == 3 or None})
     async with serve(top, model=chain_script(refunds(1, 2, 3)), hooks=chat) as client:
         run = await client.start("Top", "go", metadata={"channel": "ops"})

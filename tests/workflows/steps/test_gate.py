@@ -89,13 +89,14 @@ async def test_a_tool_suspends_itself_and_runs_from_its_start_once_per_answer(se
     starts = []
 
     @tool(needs_approval=True)
-    def ship(ctx: ToolContext) -> str:
+    async def ship(ctx: ToolContext) -> str:
         starts.append(ctx.idempotency_key)
         try:
             address = ctx.ask("Where to?", Address, data={"parcel": 1})
         except Exception:
             return "the suspension was caught"
-        signed = ctx.authorize("Sign in", f"https://carrier.example/?state={len(starts)}")
+        async with asyncio.TaskGroup():
+            signed = ctx.authorize("Sign in", f"https://carrier.example/?state={len(starts)}")
         return f"{address.zip}, signed by {signed.by}"
 
     model = ScriptedModel({"A": [call("ship"), "done"]})
@@ -154,6 +155,26 @@ async def test_an_edit_that_brings_in_another_guarded_agent_is_asked_about_again
         assert (again.prompt, len(model.requests)) == ("Use Vault?", 1)
         await run.approve(again.id)
         assert [task.executor for task in (await run.result()).tasks] == ["Vault"]
+
+
+async def test_always_for_one_member_of_a_team_covers_no_other(serve):
+    team = [Agent(name).delegate(needs_approval=True) for name in ("Clerk", "Vault")]
+    tasks = [call("task", agent=name, prompt="go") for name in ("Clerk", "Clerk", "Vault")]
+    model = ScriptedModel({"A": [tasks], "Clerk": ["ok"]})
+    async with serve(Agent("A", team=team), model=model) as client:
+        run = await client.start("A", "go")
+        first, _, vault = await run.wait()
+        await run.approve(first.id, always=True)
+        assert await run.pending() == [vault]
+
+
+async def test_passing_a_task_on_to_a_guarded_agent_needs_its_yes(serve):
+    vault = Agent("Vault", startable=False).delegate(needs_approval=True)
+    model = ScriptedModel({"A": [call("handoff_to_Clerk", input="go", return_to_agent="Vault")]})
+    agent = Agent("A", subagents=[Agent("Clerk").bidirectional, vault])
+    async with serve(agent, model=model) as client:
+        [request] = await (await client.start("A", "go")).wait()
+    assert (request.prompt, request.allow_always) == ("Let A call Vault?", False)
 
 
 async def test_a_request_that_expires_is_rejected_and_the_others_wait_on(serve):
