@@ -13,10 +13,7 @@ from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Request
 
-QUEUED = (
-    "Queued: no worker is up. The answer will be checked, and counts if it is the first valid "
-    "one, when a worker starts."
-)
+QUEUED = "Queued: no worker replied. Once one is up, the first valid answer counts."
 
 always_option = click.option(
     "--always", is_flag=True, help="Also for this tool's other calls in the run, now and later."
@@ -108,8 +105,11 @@ def _report(receipt: Receipt, asked: Request | None, verb: str, as_json: bool) -
     if request := decision.request if decision else asked:
         print_request(request)
     if decision is None:
-        doubt = "" if asked else " No open request has this id now, so it may well be ignored."
-        console.print(QUEUED + doubt)
+        console.print(QUEUED)
+        if asked is None:
+            console.print("No open request has this id now, so it may well be ignored.")
+        elif asked.expires_at:
+            console.print("If none is up before the request expires, the answer is late.")
     elif decision.edited:
         console.print(f"{verb}, with {harmless(to_json(decision.arguments).decode())}.")
     else:
