@@ -33,7 +33,7 @@ async def take_turn(run: Execution) -> None:
         artifacts=len(state.artifacts),
         model=state.origin.model,
         model_override=state.origin.model_override,
-        timed=run.ledger.deadline is not None,
+        timed=run.ledger.budget_of(state.agent).max_seconds is not None,
         admit=_to_admit(state),
     )
     run.ledger.turn_in_flight = True

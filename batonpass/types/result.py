@@ -39,7 +39,7 @@ class TaskInfo(Wire):
     tasks: "list[TaskInfo]" = []
     """Its own tasks. While it runs, its own status has them instead."""
     unread: list[str] = []
-    """Messages that came too late for its model."""
+    """Messages that its model had not read when it stopped."""
 
 
 class Result(Wire, Generic[OutputT]):

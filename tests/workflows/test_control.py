@@ -167,6 +167,7 @@ async def test_a_spawned_agent_lives_within_its_parents_budget_and_its_own(serve
             await top.spawn("Chat")
         first, second, third = (await top.status()).tasks
     assert (first.limit.value, second.limit.value, len(model.requests)) == (1, 2, 2)
+    assert (first.unread, second.unread) == (["b"], ["d"])
     assert "no agent named 'Nobody'" in third.reason
 
 

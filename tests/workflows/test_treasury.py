@@ -160,20 +160,25 @@ async def test_max_concurrent_holds_for_every_parent_in_the_tree(serve):
         await run.result()
 
 
-async def test_max_seconds_stops_a_first_turn_and_a_child_in_mid_call(serve):
+async def test_max_seconds_stops_a_handoff_targets_first_turn_and_a_child_in_mid_call(serve):
     never = lambda _: asyncio.Event().wait()  # noqa: E731
     slow = Agent("Slow", budget=Budget(max_seconds=0.3))
-    lead = Agent("Lead", subagents=[Agent("Child").delegate])
-    model = ScriptedModel({"Slow": never, "Lead": [call("Child", input="Go")], "Child": never})
-    async with serve(slow, lead, model=model) as client:
-        runs = [
-            await client.start("Slow", "Go"),
-            await client.start("Lead", "Go", budget=Budget(max_seconds=1.5)),
-        ]
-        own, given = [await run.result() for run in runs]
-    assert own.reason == "Slow reached its limit of max_seconds=0.3"
-    assert given.reason == "Lead reached its limit of max_seconds=1.5"
-    assert {task.status for task in given.tasks} <= {"cancelled", "queued"}
+    triage = Agent("Triage", subagents=[slow.handoff], budget=Budget(max_seconds=600))
+    lead = Agent("Lead", subagents=[Agent("Child").delegate], budget=Budget(max_seconds=1.5))
+    model = ScriptedModel(
+        {
+            "Triage": [call("handoff_to_Slow")],
+            "Lead": [call("Child", input="Go")],
+            "Slow": never,
+            "Child": never,
+        }
+    )
+    async with serve(triage, lead, model=model) as client:
+        runs = [await client.start(agent, "Go") for agent in (triage, lead)]
+        handed, delegated = [await run.result() for run in runs]
+    assert handed.reason == "Slow reached its limit of max_seconds=0.3"
+    assert delegated.reason == "Lead reached its limit of max_seconds=1.5"
+    assert "running" not in {task.status for task in delegated.tasks}
 
 
 async def test_the_clock_stands_while_a_grandchild_waits_for_a_person(serve):

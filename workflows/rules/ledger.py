@@ -58,14 +58,20 @@ class Ledger:
         books.scopes[agent].budget = budget or Budget()
         self._caps = self._read_caps()
 
+    def budget_of(self, agent: str) -> Budget:
+        """Its own as far as that is known, under the run's and a retry's."""
+        books = self.accounts
+        budget = books.scopes[agent].budget
+        if agent == next(iter(books.scopes)):
+            budget = budget.updated(books.given)
+        return budget.updated(books.raised)
+
     def _read_caps(self) -> dict[str, tuple[float, Limit]]:
         """For each field, the tightest limit and the total at which it is reached."""
-        books = self.accounts
         caps: dict[str, tuple[float, Limit]] = {}
-        for index, (agent, scope) in enumerate(books.scopes.items()):
-            budget = scope.budget if index else scope.budget.updated(books.given)
+        for agent, scope in self.accounts.scopes.items():
             before = {"seconds": scope.seconds_before, "depth": self.depth}
-            for name, value in budget.updated(books.raised).model_dump(exclude_none=True).items():
+            for name, value in self.budget_of(agent).model_dump(exclude_none=True).items():
                 counter = name.removeprefix("max_")
                 total = value + before.get(counter, getattr(scope.usage_before, counter, 0))
                 if counter not in caps or total < caps[counter][0]:

@@ -152,7 +152,7 @@ def hand_back(
         artifacts=Shelf(state).hand_over(finish.artifacts if finish else None),
         usage=state.accounts.usage,
         tasks=[task.info() for task in state.tasks],
-        unread=[] if resumable else [letter.text for letter in state.inbox],
+        unread=[] if status in ("idle", "paused") else [letter.text for letter in state.inbox],
         checkpoint=state if resumable else None,
     )
 
