@@ -98,7 +98,8 @@ def _request(request: Request) -> Iterator[str]:
         yield block(_json(request.answer_schema), 1_000)
     yield f'{_HOW} To refuse, set `"ok": false` and add a `"reason"`.'
     for fields in _answers(request):
-        yield block(_json({"id": request.id, "ok": True, **fields}, None), 400, wrap=False)
+        # Indented as the dialog would, or it does so under the click, and Submit moves away.
+        yield block(_json({"id": request.id, "ok": True, **fields}), 400, wrap=False)
     if len(request.choices) > MAX_CHOICES:
         yield f"The `pending` query has all {len(request.choices):,} choices."
 
@@ -110,8 +111,8 @@ def _answers(request: Request) -> list[dict[str, Any]]:
     return [{"data": None} if request.kind in ("question", "input") else {}]
 
 
-def _json(value: Any, indent: int | None = 2) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def _count(number: int, noun: str) -> str:

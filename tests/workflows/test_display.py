@@ -42,7 +42,7 @@ async def details(run):
 
 
 def payloads(details):
-    return [json.loads(line) for line in re.findall(r'^\{"id".*', details, re.MULTILINE)]
+    return [json.loads(found) for found in re.findall(r'\{\n  "id"[^`]*', details)]
 
 
 async def test_the_details_hold_the_payloads_that_answer_a_run(serve):
