@@ -55,7 +55,8 @@ async def demo(model: str | None) -> None:
         _chapter("A support ticket that ends in a refund, and a worker that dies halfway")
         _say(f"Model:  {model or 'scripted, so no key is needed. For a real one, add --model.'}")
         local = None if configured_address() else await stack.enter_async_context(local_server())
-        client = await Client.connect(local and local.address, task_queue=f"batonpass-demo-{id}")
+        address = local.address if local else None
+        client = await Client.connect(address, task_queue=f"batonpass-demo-{id}")
         await register_attributes(client.temporal)
         _say(f"Server: Temporal, at {client.temporal.service_client.config.target_host}")
         story = Story(client, stack.enter_context(ExitStack()), folder / "worker.log")
@@ -143,8 +144,8 @@ def _show_outcome(id: str, tree: Tree, has_killed: bool) -> None:
     if not has_killed:
         _say("This model asked for no refund, so nothing waited and no worker was killed.")
     _chapter("Every step, from Temporal's history")
-    for row in draw(tree, console):
-        console.print(row)
+    for line in draw(tree, console):
+        console.print(line)
     rows = ledger.refunds(id)
     _chapter(f"The ledger has {len(rows)} refund{'' if len(rows) == 1 else 's'} for this ticket")
     for row in rows:

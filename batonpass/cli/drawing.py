@@ -1,7 +1,6 @@
 """A tree of agents and steps, as lines of text."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from rich.console import Console
 from rich.text import Text
@@ -30,7 +29,8 @@ def draw(tree: Tree, console: Console) -> list[Text]:
 def _rows(branch: Branch, first: str, rest: str) -> Iterator[tuple[str, str, Text]]:
     """Each with the guide for its first line and for those that follow."""
     yield first, f"{rest}│  ", _heading(branch, is_top=not first)
-    items = [item for pair in pairwise([None, *branch.steps]) for item in _items(*pair)]
+    pairs = zip([None, *branch.steps], branch.steps, strict=False)
+    items = [item for before, step in pairs for item in _items(before, step)]
     for item in items:
         guides = ("└─ ", "   ") if item is items[-1] else ("├─ ", "│  ")
         if isinstance(item, Branch):

@@ -33,9 +33,10 @@ async def obstacles(client: Client, tree: Tree) -> list[str]:
             # Waiting for a conversation is retrying too, but the tree already tells of it.
             if activity.HasField("last_failure") and activity.activity_type.name != CLAIM.name:
                 error = await converter_for(client, each.id).decode_failure(activity.last_failure)
+                why = cause(getattr(error, "message", str(error)))
                 found.append(
                     f"{brief(branch.agent)} is on attempt {activity.attempt} at "
-                    f"{_work(branch, activity)}, after: {cause(getattr(error, 'message', str(error)))}"
+                    f"{_work(branch, activity)}, after: {why}"
                 )
     return found
 

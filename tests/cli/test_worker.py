@@ -7,6 +7,7 @@ from tests.waiting import eventually
 
 APP = """
 import asyncio
+import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -25,12 +26,16 @@ async def slow(ctx: ToolContext) -> str:
         await asyncio.sleep(0.02)
     return ctx.resources
 
-agent = Agent("A", tools=[slow], subagents=[Agent("Reached")])
-plugin = Plugin(resources=pool, model=ScriptedModel({"A": [call("slow"), "Done."]}))
+@tool(timeout=0.1)
+def stuck() -> None:
+    threading.Event().wait()
+
+agent = Agent("A", tools=[stuck, slow], subagents=[Agent("Reached")])
+plugin = Plugin(resources=pool, model=ScriptedModel({"A": [call("stuck"), call("slow"), "Done."]}))
 """
 
 
-async def test_sigterm_lets_a_call_finish_while_the_worker_says_it_is_not_ready(app):
+async def test_sigterm_lets_a_call_finish_and_does_not_wait_for_an_abandoned_thread(app):
     app.write(APP)
     worker = await app.start("--grace", "60")
     url = f"http://127.0.0.1:{worker.args[worker.args.index('--ready-port') + 1]}"
