@@ -36,7 +36,8 @@ class View:
         return self._messages + self._before_reply()
 
     def _add(self, entry: Entry) -> None:
-        if entry.role == "tool" and self._waiting.pop(entry.call_id, None):
+        if entry.role == "tool" and entry.call_id in self._waiting:
+            del self._waiting[entry.call_id]
             self._messages.append(entry)
         elif entry.role == "user":
             self._messages += [*self._unanswered(), entry]

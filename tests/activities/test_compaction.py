@@ -182,6 +182,5 @@ async def test_a_real_servers_overflow_is_mended(serve, provider):
             run = await client.start("A", text, conversation_id="c")
             result = await run.result()
         record = await run.transcript()
-    print(provider, result.status, repr(result.output), result.usage, repr(record[3].text))
     assert [entry.role for entry in record] == ["user", "assistant", "user", "summary", "assistant"]
-    assert result.output and result.usage.input_tokens > 4200
+    assert "apple" in record[3].text and result.usage.input_tokens > 4200

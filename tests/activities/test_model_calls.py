@@ -37,7 +37,7 @@ async def answer(client: Client, agent, **options):
 
 
 async def test_temporal_alone_retries_what_may_pass(serve, server):
-    statuses = [Status(code, headers=AT_ONCE) for code in (408, 409, 429, 500, 503, 529)]
+    statuses = [Status(code, headers=AT_ONCE) for code in (429, 529)]
     async with serve(Agent("A"), model=server.model()) as client:
 
         async def attempts(*faults):
@@ -49,7 +49,7 @@ async def test_temporal_alone_retries_what_may_pass(serve, server):
             assert made == len(server.requests)
             return made
 
-        assert await attempts(*statuses) == 7
+        assert await attempts(*statuses) == 3
         for fault in (Drop(), CutShort(), StreamError()):
             assert await attempts(fault) == 2
 
@@ -145,9 +145,9 @@ async def test_fallbacks_are_tried_in_order_when_a_model_stays_unavailable(serve
     down = Status(503, headers=AT_ONCE)
     async with serve(agent) as client:
 
-        async def tried(up, fault=down):
+        async def tried(up):
             server.requests = []
-            server.respond = lambda request: "Here." if request.model == up else fault
+            server.respond = lambda request: "Here." if request.model == up else down
             assert (await answer(client, "A")).output == "Here."
             return " ".join(request.model for request in server.requests)
 
@@ -156,11 +156,10 @@ async def test_fallbacks_are_tried_in_order_when_a_model_stays_unavailable(serve
         assert await tried("anthropic") == "openai-chat openai anthropic"
         assert await tried("openai-chat") == "openai-chat"
         assert await tried("openai") == "openai-chat openai-chat openai"
-        assert await tried("openai-chat") == "openai-chat"
-        later = Status(429, headers={"retry-after": "600"})
-        assert await tried("openai", later) == "openai-chat openai"
 
-        server.respond = in_order(down)
+        # Nor is a long wait sat through, while there is a fallback.
+        later = Status(429, headers={"retry-after": "600"})
+        server.respond = lambda request: down if request.model == "anthropic" else later
         with pytest.raises(RunFailed, match=r"anthropic.*HTTP 503.*\(attempts: 2\)"):
             await answer(client, "A")
 

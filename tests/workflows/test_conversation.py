@@ -214,6 +214,7 @@ async def test_a_subagent_keeps_its_own_apart_from_its_parents(serve):
         assert (await say(client, "two")).output == "about one|about two"
         assert [m.text for m in model.requests[-1].messages if m.role == "user"] == ["one", "two"]
         assert (await say(client, "other", conversation_id="d")).output == "about other"
+        assert len(await client.store.conversations.read("c/B", 100)) == 4
         assert (await say(client, "pry", "B", conversation_id="c/B")).output == "pry"
         await say(client, "one", "F", conversation_id="e")
         assert (await say(client, "two", "F", conversation_id="e")).output == "about two"
