@@ -88,4 +88,9 @@ async def notify(runtime: Runtime, given: NoticeInput, attempt: Attempt) -> Note
         await served.fire("on_settled", ctx, notice.decision, notice.note)
         return Noted()
     note = await served.fire("on_request", ctx, notice.request)
-    return Noted(note=to_jsonable_python(note, fallback=str))
+    try:
+        return Noted(note=to_jsonable_python(note, fallback=str))
+    except ValueError:
+        # Failing would repeat a hook that has done its work.
+        logger.exception("What on_request returned for %s is not JSON", notice.request.id)
+        return Noted()

@@ -133,12 +133,12 @@ async def _check(run: Execution, ticket: Ticket, given: Answer | None) -> Checke
             CHECK,
             CheckInput(caller=notices.caller_of(run, ticket.request), ticket=ticket, answer=given),
             summaries.check(ticket.request, consulting=given is None),
-            abort=lambda: run.ending and run.ending.abort,
+            abort=lambda: (run.ending and run.ending.abort) or not run.desk.holds(ticket),
         )
     except ActivityError as error:
         return Checked(cause=f"the answer could not be checked: {cause_of(error)}")
     except Halted:
-        return Checked(cause="the run is stopping")
+        return Checked(cause=run.desk.how_it_ended(ticket.request.id) or "the run is stopping")
 
 
 async def _expire(run: Execution) -> None:

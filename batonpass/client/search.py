@@ -176,7 +176,7 @@ async def _search(
     async def look_up(listed: WorkflowExecution) -> tuple[str, list[T]] | None:
         async with slots:
             run = await _current(client, listed)
-            return run and (run.id, await read(run))
+            return (run.id, await read(run)) if run else None
 
     found: Page[T] = Page()
     while True:

@@ -73,6 +73,20 @@ async def test_a_hook_that_hangs_or_fails_neither_loses_nor_holds_up_the_request
     assert chat.updated == [("answered", None)]
 
 
+async def test_a_note_that_is_no_json_does_not_repeat_the_hook(serve):
+    class Odd(Chat):
+        async def on_request(self, ctx, request):
+            await super().on_request(ctx, request)
+            return b"\xff"
+
+    chat, model = Odd(), ScriptedModel({"A": [refunds(1), "done"]})
+    async with serve(Agent("A", tools=[refunder()], hooks=chat), model=model) as client:
+        run = await client.start("A", "go")
+        await run.approve((await run.wait())[0].id)
+        await run.result()
+    assert (len(chat.posted), chat.updated) == (1, [("answered", None)])
+
+
 async def test_continuing_as_new_posts_no_second_message_and_keeps_the_note(serve):
     chat, model = Chat(), ScriptedModel({"A": [refunds(1), "done"]})
     agent = Agent("A", tools=[refunder()], hooks=chat)

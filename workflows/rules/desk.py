@@ -39,9 +39,12 @@ class Desk:
             elif not ticket.answerers:
                 self.show(ticket)
 
+    def holds(self, ticket: Ticket) -> bool:
+        return self.books.open.get(ticket.request.id) is ticket
+
     def show(self, ticket: Ticket) -> None:
         """Put a request before people, if it is still open."""
-        if self.books.open.get(ticket.request.id) is not ticket:
+        if not self.holds(ticket):
             return
         ticket.answerers = []
         self.changes += 1
