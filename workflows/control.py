@@ -42,14 +42,30 @@ async def send(run: Execution, message: Send) -> Receipt:
 
 
 async def interrupt(run: Execution, order: Addressed) -> Receipt:
-    return await _apply(run, "interrupt", order, lambda state, _: inbox.interrupt(state))
+    receipt = await _apply(run, "interrupt", order, lambda state, _: inbox.interrupt(state))
+    if not order.to:
+        await _drop_doomed_requests(run)
+    return receipt
 
 
 async def close(run: Execution, order: Addressed) -> Receipt:
     try:
-        return await _apply(run, "close", order, lambda state, _: inbox.close(state))
+        receipt = await _apply(run, "close", order, lambda state, _: inbox.close(state))
     except inbox.Closed:
         return Receipt()
+    if not order.to:
+        await _drop_doomed_requests(run)
+    return receipt
+
+
+async def _drop_doomed_requests(run: Execution) -> None:
+    """Before the reply, so that nobody is told yes for a call that will not run."""
+    state, reason = run.state, "the agent was interrupted"
+    if not (state.interrupted or state.closing):
+        return
+    doomed = [task for task in run.tasks.running.values() if task.mode != "spawned"]
+    own = Withdrawal(position=state.position, below=state.closing, reason=reason)
+    await asyncio.gather(desk.withdraw(run, own), *(desk.drop(run, t, reason) for t in doomed))
 
 
 async def spawn(run: Execution, order: Spawn) -> Receipt:

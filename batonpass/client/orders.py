@@ -1,6 +1,8 @@
 """Reaching an agent anywhere in a tree, whether it has an open workflow or is parked."""
 
 import asyncio
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -17,7 +19,7 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client import keys
-from batonpass.client.lookup import NoWorker, describe, query
+from batonpass.client.lookup import NoWorker, describe, query, root_of
 from batonpass.types.base import Wire, explain
 from batonpass.types.control import Addressed, Receipt, Spawn
 from batonpass.types.errors import Refused, RunNotFound
@@ -62,6 +64,21 @@ def build(kind: type[W], **fields: Any) -> W:
         return kind(**fields)
     except ValidationError as error:
         raise Refused(explain(error)) from None
+
+
+async def locate(client: "Client", id: str) -> Address:
+    handle = client.temporal.get_workflow_handle(id)
+    try:
+        return Address(*await root_of(handle, client.temporal.data_converter))
+    except RunNotFound:
+        # A child that has yet to start, or has been parked past retention, is only in its parent.
+        if path := re.fullmatch(r"(.+)/\d+-[^/]+", id):
+            with suppress(RunNotFound):
+                parent = await locate(client, path[1])
+                for task in (await status(client, parent)).tasks:
+                    if task.run_id == id:
+                        return parent.below(task.number)
+        raise
 
 
 async def deliver(client: "Client", run_id: str, name: str, message: Wire) -> Receipt:

@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError, TerminatedError
 
 from batonpass.client import keys, orders, recovery
-from batonpass.client.lookup import describe, found, root_of
+from batonpass.client.lookup import describe, found
 from batonpass.client.requests import deliver_answer, open_requests
 from batonpass.store.segments import read_log
 from batonpass.types import attributes
@@ -252,7 +252,5 @@ class Run(Generic[OutputT]):
 
     async def _where(self) -> orders.Address:
         if self._address is None:
-            self._address = orders.Address(
-                *await root_of(self.handle, self.client.temporal.data_converter)
-            )
+            self._address = await orders.locate(self.client, self.id)
         return self._address

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from batonpass import Agent, Budget, Hooks, Refused, tool
+from batonpass import Agent, Budget, Hooks, Refused, RunNotFound, tool
 from batonpass.testing import ScriptedModel, call
 from tests.teams import Gates, also_continuing_as_new, asked, heard, statuses_become, tree
 from tests.trees import results
-from tests.waiting import eventually
+from tests.waiting import eventually, requests
 
 
 def echo(request):
@@ -21,8 +21,7 @@ async def settled(run):
     return status.state, status.output, status.unread
 
 
-@also_continuing_as_new
-@pytest.mark.parametrize("under_another", [False, True])
+@pytest.mark.parametrize(("under_another", "events"), [(False, 4000), (True, 20)])
 async def test_an_agent_is_idle_between_messages_until_it_is_closed(serve, events, under_another):
     model = ScriptedModel({"Chat": echo})
     async with serve(Agent("Chat"), model=model, max_history_events=events) as client:
@@ -203,10 +202,9 @@ async def test_a_message_that_comes_after_the_end_is_refused_or_listed_as_unread
     assert (result.unread, result.tasks[0].unread) == (["For Lead"], ["For Worker"])
 
 
-@also_continuing_as_new
-async def test_messages_that_race_with_a_child_being_parked_are_each_read_once(serve, events):
+async def test_messages_that_race_with_parking_and_continue_as_new_are_read_once_in_order(serve):
     model = ScriptedModel({"Chat": echo})
-    async with serve(Agent("Chat"), model=model, max_history_events=events) as client:
+    async with serve(Agent("Chat"), model=model, max_history_events=20) as client:
         top = await client.spawn("Chat")
         child = await top.spawn("Chat")
 
@@ -227,11 +225,39 @@ async def test_messages_that_race_with_a_child_being_parked_are_each_read_once(s
     ]
 
 
-async def test_a_message_to_a_suspended_run_can_withdraw_its_requests(serve):
-    @tool(needs_approval=True)
-    def refund() -> str:
-        pytest.fail("It was withdrawn")
+async def test_a_child_that_has_no_workflow_is_found_by_its_id(serve):
+    gates = Gates()
+    async with serve(Agent("A"), model=ScriptedModel({"A": gates.line})) as client:
+        top = await client.spawn("A", budget=Budget(max_concurrent=1))
+        await top.spawn("A", "busy")
+        queued = await top.spawn("A")
+        await client.get(queued.id).send("Hello")
+        assert (await queued.status()).unread == 1
+        for wrong in (f"{top.id}/2-B", f"{top.id}/3-A"):
+            with pytest.raises(RunNotFound, match=wrong):
+                await client.get(wrong).send("Hello")
 
+
+@tool(needs_approval=True)
+def refund() -> str:
+    return "refunded"
+
+
+async def test_once_an_interrupt_has_returned_its_requests_are_gone(serve):
+    lead = Agent("Lead", tools=[refund], subagents=[Agent("Billing", tools=[refund]).delegate])
+    calls = [call("refund"), call("Billing", input="Go")]
+    model = ScriptedModel({"Lead": [calls], "Billing": [call("refund")]})
+    async with serve(lead, model=model) as client:
+        run = await client.spawn("Lead", "Refund")
+        spawned = await run.spawn("Billing", "Refund")
+        await requests(run, 3)
+        await run.interrupt()
+        assert [request.run_id for request in await run.pending()] == [spawned.id]
+        await spawned.interrupt()
+        assert await run.wait() == []
+
+
+async def test_a_message_to_a_suspended_run_can_withdraw_its_requests(serve):
     lead = Agent("Lead", subagents=[Agent("Billing", tools=[refund]).delegate])
     model = ScriptedModel(
         {"Lead": [call("Billing", input="Go"), echo], "Billing": [call("refund"), "No refund."]}

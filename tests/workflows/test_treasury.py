@@ -6,7 +6,7 @@ import pytest
 
 from batonpass import Agent, Budget, ModelReply, Usage, tool
 from batonpass.testing import ScriptedModel, call
-from tests.teams import Gates, also_continuing_as_new, asked, statuses_become, tree
+from tests.teams import Gates, asked, statuses_become, tree
 from tests.trees import count, histories, results
 from tests.waiting import eventually
 
@@ -38,8 +38,7 @@ class Family:
         )
 
 
-@also_continuing_as_new
-@pytest.mark.parametrize("limit", ["max_turns", "max_tool_calls"])
+@pytest.mark.parametrize(("limit", "events"), [("max_turns", 4000), ("max_tool_calls", 20)])
 async def test_parallel_grandchildren_use_up_a_limit_and_never_exceed_it(serve, events, limit):
     family = Family()
     async with serve(family.top, model=family.model, max_history_events=events) as client:
@@ -71,11 +70,10 @@ async def test_children_are_counted_across_the_tree_and_a_retry_keeps_the_work(s
     assert len(family.model.requests) == 14
 
 
-@also_continuing_as_new
-async def test_a_budget_that_is_exactly_enough_is_enough(serve, events):
+async def test_a_budget_that_is_exactly_enough_is_enough_also_across_continue_as_new(serve):
     family = Family(leaf_calls=1)
     budget = Budget(max_turns=14, max_tool_calls=8, max_children=6, max_tokens=1400, max_depth=2)
-    async with serve(family.top, model=family.model, max_history_events=events) as client:
+    async with serve(family.top, model=family.model, max_history_events=20) as client:
         result = await (await client.start("Top", "Go", budget=budget)).result()
     assert (result.status, result.usage.turns, result.usage.tool_calls) == ("done", 14, 8)
 

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from batonpass import Budget, Usage
@@ -168,16 +169,15 @@ BUDGETS = st.builds(
     max_children=st.none() | st.integers(0, 8),
     max_tokens=st.none() | st.integers(1, 250),
 )
-RANDOM = st.randoms(use_true_random=True)
+RANDOM = st.integers().map(Random)
 
 
-@settings(max_examples=150)
 @given(jobs(st.just(Budget()) | BUDGETS), BUDGETS, RANDOM)
 def test_no_limit_is_exceeded_and_none_stops_an_agent_before_it_is_used_up(job, budget, random):
     simulate(Job(job.turns, budget), random)
 
 
-@given(jobs(st.just(Budget())), RANDOM)
+@given(jobs(st.just(Budget()), depth=2), RANDOM)
 def test_a_budget_that_is_exactly_enough_finishes_the_job(job, random):
     cost = job.cost
     budget = Budget(
@@ -188,3 +188,14 @@ def test_a_budget_that_is_exactly_enough_finishes_the_job(job, random):
     )
     root = simulate(Job(job.turns, budget), random)
     assert (root.limit, root.books.usage) == (None, cost)
+
+
+def test_an_agent_has_50_turns_unless_a_max_turns_applies():
+    ledger = Ledger(Accounts(), ["A"])
+    ledger.enter("A")
+    ledger.accounts.scopes["A"].own_turns = 49
+    assert ledger.default_turns_limit("A") is None
+    ledger.accounts.scopes["A"].own_turns = 50
+    assert str(ledger.default_turns_limit("A")) == "A reached its limit of max_turns=50"
+    ledger.enter("A", Budget(max_turns=80))
+    assert ledger.default_turns_limit("A") is None

@@ -46,12 +46,13 @@ def rally(**budgets):
     return ping, ScriptedModel({"Ping": hit, "Pong": hit})
 
 
-async def test_an_endless_rally_ends_at_the_default_of_50_turns_each(serve):
+async def test_an_endless_rally_ends_at_the_default_number_of_turns_each(serve, monkeypatch):
+    monkeypatch.setattr("batonpass.workflows.rules.ledger.DEFAULT_TURNS", 3)
     ping, model = rally()
     async with serve(ping, model=model) as client:
         result = await (await client.start("Ping", "Go")).result()
-    assert (result.status, result.usage.turns) == ("incomplete", 100)
-    assert result.reason == "Ping reached its limit of max_turns=50"
+    assert (result.status, result.usage.turns) == ("incomplete", 6)
+    assert result.reason == "Ping reached its limit of max_turns=3"
 
 
 async def test_a_handoff_resets_no_counter_and_the_targets_budget_applies_on_top(serve):
