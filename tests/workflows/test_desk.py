@@ -152,7 +152,7 @@ async def test_requests_keep_their_ids_while_the_tree_continues_as_new(serve):
         chain(refund), model=chain_script(refunds(1, 2)), max_history_events=40
     ) as client:
         run = await client.start("Top", "go")
-        asked = await requests(run, 3)
+        asked = await requests(run, 2)
         for number, request in enumerate(asked):
             execution = (await run.handle.describe()).run_id
             while (await run.handle.describe()).run_id == execution:
