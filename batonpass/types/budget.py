@@ -43,7 +43,7 @@ class Limit(Wire):
     """How far below the root that agent is."""
 
     def __str__(self) -> str:
-        return f"{self.agent} reached its limit of {self.name}={self.value}"
+        return f"{self.agent} reached its limit of {self.name}={self.value:.15g}"
 
 
 class Share(Wire):

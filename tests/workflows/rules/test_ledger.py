@@ -199,3 +199,10 @@ def test_an_agent_has_50_turns_unless_a_max_turns_applies():
     assert str(ledger.default_turns_limit("A")) == "A reached its limit of max_turns=50"
     ledger.enter("A", Budget(max_turns=80))
     assert ledger.default_turns_limit("A") is None
+
+
+def test_a_turn_under_way_is_not_lent_to_an_agent_that_is_spawned_meanwhile():
+    ledger = Ledger(Accounts(), ["A"])
+    ledger.enter("A", Budget(max_turns=1))
+    ledger.turn_in_flight = True
+    assert ledger.verdict("turn") == Limit(name="max_turns", value=1, agent="A")
