@@ -1,21 +1,19 @@
 """`SyncClient`: the client for code that is not async, such as a Django view or a script.
 
 Its methods are those of `Client` and `Run`, carried out on one background thread's event loop.
-Neither that thread nor Temporal's runtime survives a fork, so all is kept by process id. A child
-makes its own on first use, and never touches or frees what it inherited.
+Nothing is started until the first call, because Temporal's runtime does not survive a fork.
 """
 
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from functools import partial, wraps
+from collections.abc import Callable, Coroutine, Iterator
+from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
-
-from temporalio.runtime import Runtime, TelemetryConfig
 
 from batonpass.client.client import Client
 from batonpass.client.run import Run
+from batonpass.types.errors import ConfigError
 from batonpass.types.result import OutputT, Result
 
 if TYPE_CHECKING:
@@ -27,33 +25,28 @@ R = TypeVar("R")
 Async = Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]
 Blocking = Callable[Concatenate[Any, P], R]
 
-
-class _Background:
-    def __init__(self) -> None:
-        self.runtime = Runtime(telemetry=TelemetryConfig())
-        self.loop = asyncio.new_event_loop()
-        threading.Thread(target=self.loop.run_forever, name="batonpass-client", daemon=True).start()
+_starting = threading.Lock()
 
 
-_locks: dict[int, threading.Lock] = {}
-_backgrounds: dict[int, _Background] = {}
+@cache
+def _background() -> tuple[int, asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="batonpass-client", daemon=True).start()
+    return os.getpid(), loop
 
 
-def _background() -> _Background:
-    pid = os.getpid()
-    with _locks.setdefault(pid, threading.Lock()):
-        if pid not in _backgrounds:
-            _backgrounds[pid] = _Background()
-        return _backgrounds[pid]
-
-
-def _wait(work: Awaitable[R]) -> R:
+def _wait(work: Coroutine[Any, Any, R]) -> R:
     """The work sees the caller's context variables, and so its span and its group."""
-
-    async def carry_out() -> R:
-        return await work
-
-    future = asyncio.run_coroutine_threadsafe(carry_out(), _background().loop)
+    with _starting:
+        pid, loop = _background()
+    if pid != os.getpid():
+        # A fresh runtime is no way out: it shares locks with the inherited one, and may hang.
+        work.close()
+        raise ConfigError(
+            "A SyncClient was used before this process was forked, which Temporal's SDK does not "
+            "allow. Make the first call after the fork, or start processes with 'spawn'."
+        )
+    future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         return future.result()
     finally:
@@ -71,7 +64,7 @@ def _blocking(method: Async[P, R]) -> Blocking[P, R]:
 def _giving_run(method: Async[P, Run[Any]]) -> "Blocking[P, SyncRun[Any]]":
     @wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> "SyncRun[Any]":
-        return self._outer(_wait(method(self._inner(), *args, **kwargs)))
+        return SyncRun(_wait(method(self._inner(), *args, **kwargs)))
 
     return call
 
@@ -79,7 +72,8 @@ def _giving_run(method: Async[P, Run[Any]]) -> "Blocking[P, SyncRun[Any]]":
 class SyncClient:
     """It takes what `Client.connect` does, and connects on first use.
 
-    Make one when your module is imported, and share it among threads and forked processes.
+    Make one when your module is imported, and share it among threads. A server may fork after
+    that, but not after the first call.
     """
 
     def __init__(
@@ -90,9 +84,10 @@ class SyncClient:
         store: str | None = None,
         **options: Any,
     ) -> None:
-        self._connect = partial(Client.connect, address, task_queue=task_queue, store=store)
-        self._options = options
-        self._clients: dict[int, Client] = {}
+        self._connect = partial(
+            Client.connect, address, task_queue=task_queue, store=store, **options
+        )
+        self._client: Client | None = None
 
     start = _giving_run(Client.start)
     spawn = _giving_run(Client.spawn)
@@ -103,22 +98,17 @@ class SyncClient:
     has_worker = _blocking(Client.has_worker)
 
     def get(self, id: str, *, output_type: Any = None) -> "SyncRun[Any]":
-        return self._outer(self._inner().get(id, output_type=output_type))
+        return SyncRun(self._inner().get(id, output_type=output_type))
 
     def _inner(self) -> Client:
-        pid = os.getpid()
-        if pid not in self._clients:
-            options = {"runtime": _background().runtime} | self._options
-            self._clients.setdefault(pid, _wait(self._connect(**options)))
-        return self._clients[pid]
-
-    def _outer(self, run: Run[R]) -> "SyncRun[R]":
-        return SyncRun(self, run)
+        # Threads that race here each connect, which does no harm.
+        self._client = self._client or _wait(self._connect())
+        return self._client
 
 
 class SyncRun(Generic[OutputT]):
-    def __init__(self, client: SyncClient, run: Run[OutputT]) -> None:
-        self.client, self.id, self._run = client, run.id, run
+    def __init__(self, run: Run[OutputT]) -> None:
+        self.id, self._run = run.id, run
 
     def __repr__(self) -> str:
         return f"SyncRun({self.id!r})"
@@ -140,21 +130,19 @@ class SyncRun(Generic[OutputT]):
     fork = _giving_run(Run.fork)
 
     def result(self) -> Result[OutputT]:
-        return _wait(self._inner().result())
+        return _wait(self._run.result())
 
     def children(self) -> "list[SyncRun[Any]]":
-        return [self._outer(child) for child in _wait(self._inner().children())]
+        return [SyncRun(child) for child in _wait(self._run.children())]
 
     def events(self, after: str | None = None) -> "Iterator[Event]":
-        stream = self._inner().events(after)
-        while event := _wait(anext(stream, None)):
+        stream = self._run.events(after)
+
+        async def following() -> "Event | None":
+            return await anext(stream, None)
+
+        while event := _wait(following()):
             yield event
 
     def _inner(self) -> Run[OutputT]:
-        run, client = self._run, self.client._inner()
-        if run.client is not client:
-            run = self._run = Run(client, run.id, run.output_type, run._address)
-        return run
-
-    def _outer(self, run: Run[R]) -> "SyncRun[R]":
-        return SyncRun(self.client, run)
+        return self._run

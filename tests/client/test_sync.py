@@ -102,29 +102,36 @@ async def test_threads_share_a_client_and_each_keeps_its_group_and_trace(setting
 
 FORKING = """
 import os, sys
-from batonpass import SyncClient
+import pytest
+from batonpass import ConfigError, SyncClient
 
 client = SyncClient(sys.argv[1], task_queue=sys.argv[2], store=sys.argv[3])
 
 def in_a_child(work):
+    sys.stdout.flush()
     if not (pid := os.fork()):
         work()
         sys.exit()
     assert os.waitpid(pid, 0)[1] == 0
 
-in_a_child(lambda: print(client.has_worker()))
-run = client.start("Billing", "Refund " * 30_000)  # Large, so that the store is opened too.
-in_a_child(lambda: (run.approve(run.wait()[0].id), print(len(run.transcript()[0].text))))
+for _ in range(2):
+    in_a_child(lambda: print(client.has_worker()))
+run = client.start("Billing", "Refund")
+in_a_child(lambda: print(pytest.raises(ConfigError, run.wait).value))
+run.approve(run.wait()[0].id)
 print(run.result().output)
 """
 
 
-async def test_it_works_on_both_sides_of_a_fork_whether_or_not_it_was_used_before(settings):
+async def test_it_can_be_made_before_a_fork_and_says_so_if_it_was_also_used(settings):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKING]
     done = await asyncio.to_thread(
         subprocess.run, [*command, *settings.values()], capture_output=True, text=True, timeout=90
     )
-    assert (done.returncode, done.stderr, done.stdout) == (0, "", "True\n210000\nrefunded 5\n")
+    assert (done.returncode, done.stderr) == (0, "")
+    first, second, refusal, output = done.stdout.splitlines()
+    assert (first, second, output) == ("True", "True", "refunded 5")
+    assert "Make the first call after the fork" in refusal
 
 
 def test_it_can_be_made_while_the_server_is_down():
