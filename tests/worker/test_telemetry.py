@@ -228,8 +228,8 @@ from batonpass import Agent, tool
 logging.basicConfig(level="DEBUG")
 
 @tool
-def look(order: str) -> str:
-    return "shipped"
+def look(order: str, ctx) -> str:
+    return ctx.ask("Has it left?")
 
 support = Agent("Support", instructions="Be brief.", tools=[look], model="openai-chat:small")
 """
@@ -244,11 +244,18 @@ async def test_content_is_exported_on_request_and_an_api_key_never(app, receiver
         options = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, CONTENT_VARIABLE: "true"}
         worker = await app.start(**server.env, **options)
         run = await client.start("Support", "Where is A1?")
+        await run.answer((await run.wait())[0].id, "shipped")
         with pytest.raises(RunFailed, match=r"Support failed in turn 2: .*Incorrect API key"):
             await run.result()
         await app.stop(worker)
 
-    asked, looked, refused, _ = sorted(receiver.spans, key=lambda span: span.end)
+    asked, suspended, waited, looked, refused, _ = sorted(receiver.spans, key=lambda s: s.end)
+    assert suspended.attributes["batonpass.request.kind"] == "input"
+    assert (suspended.is_error, waited.is_error, waited.name) == (
+        False,
+        False,
+        "wait_for_input look",
+    )
     assert (asked.name, asked.attributes["gen_ai.provider.name"]) == ("chat small", "openai")
     assert json.loads(asked.attributes["gen_ai.input.messages"]) == [
         {"role": "user", "parts": [{"type": "text", "content": "Where is A1?"}]}
