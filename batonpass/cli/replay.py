@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from batonpass.cli.lines import is_news, line
+from batonpass.cli.lines import line
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.client.narrator import narrate
 from batonpass.client.recovery import archive, replayer
 from batonpass.client.recovery.records import Record, fetch, tree
 from batonpass.store import Store, data_converter
-from batonpass.types.events import Ended
+from batonpass.types.events import Ended, TurnStarted
 
 
 @click.command()
@@ -33,8 +33,10 @@ async def replay(source: str, as_json: bool) -> None:
     if as_json:
         summary = {"id": run_id, "status": status, "cause": cause, "histories": len(records)}
         return print_json(summary | {"events": events})
-    for event in filter(is_news, events):
-        console.print(line(event))
+    # Every turn gets a line, silent or not, since `fork` takes its number.
+    for event in events:
+        if not isinstance(event, TurnStarted):
+            console.print(line(event))
     console.print(f"\nReplayed {len(records)} {'histories' if records[1:] else 'history'}.")
     console.print(harmless(f"{run_id} ({status})" + (f": {cause}" if cause else "")), style="bold")
 

@@ -2,34 +2,18 @@
 
 import asyncio
 import json
-import os
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from batonpass import Agent, Budget
-from batonpass.cli import main
 from batonpass.client.recovery import failed_since
 from batonpass.testing import call
 from tests.client.recovery.world import World, ended
 from tests.waiting import eventually
 
 EXPORTS = sorted(Path(__file__).parents[1].glob("histories/*/failed.json"))
-
-
-@pytest.fixture
-def command(app):
-    """In this process, which saves starting one."""
-
-    async def run(*arguments, input=None, **env):
-        changes = {name: value for name, value in app.env.items() if value != os.getenv(name)}
-        return await asyncio.to_thread(
-            CliRunner().invoke, main, list(map(str, arguments)), input, changes | env, False
-        )
-
-    return run
 
 
 async def test_retry_failed_takes_up_a_whole_outage_and_nothing_else(serve, command, run_id):
@@ -46,7 +30,8 @@ async def test_retry_failed_takes_up_a_whole_outage_and_nothing_else(serve, comm
         await (await runs.pop().retry()).result()
 
         async def are_listed():
-            return len([each async for each in failed_since(client, since, name)]) == 2
+            ids = [each.id async for each in failed_since(client, since) if run_id in each.id]
+            return sorted(ids) == [run.id for run in runs]
 
         await eventually(are_listed)
         outage = "retry", "--failed", "--since", since.isoformat(), "--agent", name
@@ -96,6 +81,7 @@ async def test_replay_of_a_file_needs_no_server_and_ends_at_the_cause(command):
     lines = [line[len("12:00:00 ") :] for line in done.stdout.splitlines()]
     assert lines[0] == "Triage starts: I was charged twice."
     assert '  Billing calls look_up(order="A-1")' in lines
+    assert "Triage turn 1 → Billing" in lines
     assert "  Billing turn 2 failed: the provider is down" in lines
     assert done.stdout.endswith("Billing failed in turn 2: the provider is down\n")
 

@@ -48,7 +48,7 @@ async def test_a_recorded_tree_replays_to_the_state_that_it_had(load, path):
 async def test_a_workflow_that_takes_other_steps_is_caught(load, monkeypatch):
     contents = await load(FOLDER / "failed.json")
     monkeypatch.setattr("batonpass.workflows.steps.tool.TOOL", activities.PLAN)
-    with pytest.raises(ReplayFailed, match="failed/1-Billing does not replay"):
+    with pytest.raises(ReplayFailed, match=r"1-Billing does not replay here: \[TMPRL1100\] Nondet"):
         await replay(contents.records)
 
 

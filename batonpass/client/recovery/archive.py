@@ -97,8 +97,12 @@ def _content(path: Path) -> Any:
     match document:
         case {"format": str(format), "version": int(version)} if format == FORMAT:
             _require_known(path, version, VERSION)
-            if version > 0 and document.get("sha256") == _sum(document.get("content")):
-                return document["content"]
+            if document.get("sha256") != _sum(document.get("content")):
+                raise Refused(
+                    f"{path} is damaged or was edited: its checksum does not match. "
+                    "Use an unchanged copy, or export the run again."
+                )
+            return document["content"]
     raise damaged
 
 

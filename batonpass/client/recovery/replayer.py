@@ -1,5 +1,6 @@
 """Runs histories through the workflow in this process. No worker is needed, and none is used."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, cast
@@ -96,12 +97,18 @@ async def replay(records: Sequence[Record], runtime: Runtime | None = None) -> l
                 if result.replay_failure or not runner.states:
                     raise ReplayFailed(
                         f"The history of {result.history.workflow_id} does not replay here: "
-                        f"{shorten(str(result.replay_failure), 500)}. "
+                        f"{_gist(str(result.replay_failure))}. "
                         "Use the release of batonpass that its workers have."
                     )
                 states.append(Checkpoint.model_validate_json(runner.states[-1]))
                 runner.states.clear()
     return states
+
+
+def _gist(failure: str) -> str:
+    """The SDK's core wraps its message in a dump of the failure."""
+    quoted = re.search(r'message: "(.+?)", source:', failure)
+    return shorten(quoted[1] if quoted else failure, 500)
 
 
 async def state_of(client: "Client", record: Record) -> Checkpoint:

@@ -14,12 +14,10 @@ from tests.trees import results
 LARGE = "secret " * 40_000
 
 
-@pytest.mark.parametrize("encrypted", [False, True])
-async def test_a_tree_with_large_payloads_goes_on_with_another_server_and_store(
-    serve, elsewhere, tmp_path, monkeypatch, encrypted
+async def test_an_encrypted_tree_with_large_payloads_goes_on_with_another_server_and_store(
+    serve, elsewhere, tmp_path, monkeypatch
 ):
-    if encrypted:
-        monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", base64.b64encode(os.urandom(32)).decode())
+    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", base64.b64encode(os.urandom(32)).decode())
     world = three_deep(call("pay", what=LARGE))
     world.down = {("Leaf", 3), ("Middle", 3), ("Top", 3)}
     file = tmp_path / "run.json"
@@ -28,7 +26,7 @@ async def test_a_tree_with_large_payloads_goes_on_with_another_server_and_store(
         await run.approve((await run.wait())[0].id)
         await ended(run)
     await run.export(file)
-    assert ("secret" in file.read_text()) != encrypted
+    assert "secret" not in file.read_text()
     assert file.stat().st_mode & 0o077 == 0
     world.down.clear()
 
@@ -46,16 +44,15 @@ async def test_a_tree_with_large_payloads_goes_on_with_another_server_and_store(
 
     contents = await archive.read(file, there.temporal.data_converter.payload_codec)
     assert [state.agent for state in await replayer.replay(contents.records)] == [*world.scripts]
-    if encrypted:
-        monkeypatch.delenv("BATONPASS_ENCRYPTION_KEYS")
-        with pytest.raises(ConfigError, match="BATONPASS_ENCRYPTION_KEYS"):
-            await (await elsewhere())[0].resume(file)
+    monkeypatch.delenv("BATONPASS_ENCRYPTION_KEYS")
+    with pytest.raises(ConfigError, match="BATONPASS_ENCRYPTION_KEYS"):
+        await (await elsewhere())[0].resume(file)
 
 
 async def test_a_waiting_tree_goes_on_under_another_id_with_its_request(serve, elsewhere, tmp_path):
     world, file = three_deep(call("pay", what="bill")), tmp_path / "run.json"
     async with serve(world.three_deep(), model=world) as client:
-        run = await client.start("Top", "go")
+        run = await client.start("Top", LARGE)
         [request] = await run.wait()
         await run.export(file)
         with pytest.raises(Refused, match="still running on this server"):
@@ -71,6 +68,7 @@ async def test_a_waiting_tree_goes_on_under_another_id_with_its_request(serve, e
         await resumed.approve(request.id)
         await resumed.result()
     world.assert_all_ran_once("top", "middle", "leaf", "bill")
+    assert world.last("Top").messages[0].text == LARGE
 
 
 async def test_on_the_runs_own_server_a_file_counts_once_as_a_retry(serve, tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from batonpass import Agent, Refused
+from batonpass import Agent, Refused, tool
 from batonpass.testing import call
 from tests.client.recovery.world import World, ended
 
@@ -95,3 +95,24 @@ async def test_a_fork_of_a_waiting_run_reads_its_conversation_and_adds_nothing(s
         ]
         assert len(await client.store.conversations.read("chat", 100)) == 2
         assert len(await run.pending()) == 1
+
+
+async def test_a_yes_that_a_parked_child_holds_does_not_count_in_a_fork(serve):
+    attempts = []
+
+    @tool(needs_approval=True, on_error="fail")
+    def wire() -> str:
+        attempts.append("wire")
+        raise OSError("the bank is down")
+
+    handing = call("handoff_to_Leaf", input="go", task_id="t")
+    world = World({"Top": [handing, "Gave up.", handing], "Leaf": [call("wire")]})
+    top = Agent("Top", subagents=[Agent("Leaf", tools=[wire]).bidirectional])
+    async with serve(top, model=world) as client:
+        run = await client.start("Top", "go")
+        [first] = await run.wait()
+        await run.approve(first.id)
+        await run.result()
+        [second] = await (await run.fork(3, message="Try again.")).wait()
+    assert (second.kind, second.tool, attempts) == ("approval", "wire", ["wire"])
+    assert second.id != first.id and world.turns["Leaf", 1] == 1

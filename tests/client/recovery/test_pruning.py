@@ -22,11 +22,12 @@ async def listed(client, count):
     await eventually(check)
 
 
-@pytest.mark.parametrize("key", ["", "A" * 43 + "="], ids=["plain", "encrypted"])
 async def test_pruning_spares_all_that_runs_schedules_and_conversations_need(
-    elsewhere, monkeypatch, key
+    elsewhere, monkeypatch, cli
 ):
-    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", key)
+    # Encrypted, so that nothing but decoding finds the keys inside a checkpoint.
+    key = {"BATONPASS_ENCRYPTION_KEYS": "A" * 43 + "="}
+    monkeypatch.setenv(*key, *key.values())
     large = {name: name * 100_000 for name in ("step", "chat", "later", "brief")}
     world = World(
         {
@@ -52,7 +53,10 @@ async def test_pruning_spares_all_that_runs_schedules_and_conversations_need(
         assert (await client.prune()).count == 0
         assert (await client.prune(older_than=NOW, dry_run=True)).count >= 1
         assert await client.store.blobs.has(stray)
-        await client.prune(older_than=NOW)
+        address = client.temporal.service_client.config.target_host
+        there = key | {"TEMPORAL_ADDRESS": address, "BATONPASS_STORE": store}
+        done = await cli("prune", "--older-than", "0s", input="y\n", **there)
+        assert "Deleted " in done.stdout
         assert not await client.store.blobs.has(stray)
 
         # Now only the root's checkpoint, itself offloaded, names the child's transcript.

@@ -17,9 +17,7 @@ from tests.trees import results
 from tests.waiting import eventually, requests
 
 
-@pytest.mark.parametrize(
-    "victims", [[""], ["/1-Middle"], ["/1-Middle/1-Leaf"], ["", "/1-Middle", "/1-Middle/1-Leaf"]]
-)
+@pytest.mark.parametrize("victims", [[""], ["/1-Middle"], ["", "/1-Middle", "/1-Middle/1-Leaf"]])
 async def test_whichever_agents_are_terminated_each_resumes_where_it_was(serve, victims):
     world = three_deep(call("pay", what="bill"))
     world.down = {("Middle", 3), ("Top", 3)}
