@@ -98,6 +98,8 @@ async def _start(
     if database:
         # It reads the path as a URL, so it starts in the folder and is told only the name.
         command.append(f"--db-filename=./{database.name}")
+        # The default journal makes a wide run more than twice as slow.
+        command.append("--sqlite-pragma=journal_mode=WAL")
     folder = database.parent if database else None
 
     with ExitStack() as undo:
