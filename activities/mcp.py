@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batonpass.agents.action import Approval
+from batonpass.agents.base_tool import BaseTool, ToolError, ToolOptions
 from batonpass.agents.context import RunContext, ToolContext
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.names import MAX_LENGTH, sanitize_name
-from batonpass.agents.tool import BaseTool, ToolError, ToolOptions
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import digest, shorten
 from batonpass.types.errors import ConfigError

@@ -20,7 +20,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from batonpass.agents.tool import OutcomeUnknown, ToolError
+from batonpass.agents.base_tool import OutcomeUnknown, ToolError
 from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
 
 MAX_PAGES = 100

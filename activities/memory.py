@@ -1,7 +1,10 @@
 """Long-term memory, as three ordinary tools. The run sets the namespace, never the model."""
 
+from typing import Any
+
+from batonpass.agents.base_tool import ToolError
 from batonpass.agents.context import ToolContext
-from batonpass.agents.tool import BaseTool, ToolError, tool
+from batonpass.agents.tool import Tool, tool
 from batonpass.store import Store
 from batonpass.types.errors import Refused
 
@@ -46,4 +49,4 @@ async def forget(id: str, ctx: ToolContext) -> str:
     return "Forgotten." if gone else "You have no fact with that id."
 
 
-memory_tools: tuple[BaseTool, ...] = (remember, recall, forget)
+memory_tools: tuple[Tool[..., Any], ...] = (remember, recall, forget)

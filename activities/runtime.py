@@ -9,13 +9,13 @@ from batonpass.activities.providers import resolve
 from batonpass.activities.transcripts import Transcripts
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
+from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import ReturnToDelegator
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.invoke import invoke
 from batonpass.agents.model import Model
 from batonpass.agents.output import OutputType
-from batonpass.agents.tool import ToolSource
 from batonpass.store import Store
 from batonpass.types.activities import Caller
 from batonpass.types.checkpoint import Profile

@@ -12,8 +12,8 @@ from batonpass.activities.attempts import Attempt, again, backoff
 from batonpass.activities.model_calls import report_metrics
 from batonpass.activities.planning import invalid_arguments
 from batonpass.activities.runtime import NotHere, Runtime, Served
+from batonpass.agents.base_tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.agents.context import Artifacts, Suspended, ToolContext, suspension_in
-from batonpass.agents.tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
@@ -140,7 +140,7 @@ async def _run(
         stage = "ran"
         replaced = await served.fire("after_tool", ctx, tool.name, values, result)
         text = as_text(result if replaced is None else replaced)
-        return ToolOutcome(text=text, artifacts=ctx.artifacts.written)
+        return ToolOutcome(text=text, artifacts=ctx.artifacts._written)
     except (Exception, SystemExit, Suspended, BaseExceptionGroup) as error:
         if ask := suspension_in(error):
             return ToolOutcome(ask=ask)

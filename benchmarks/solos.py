@@ -5,7 +5,8 @@ import subprocess
 import time
 from statistics import median
 
-from batonpass import Request, Run
+from batonpass import Run
+from batonpass.types import Request
 from benchmarks.contenders import OURS
 from benchmarks.report import Section, Target, figure, size, spread
 from benchmarks.rig import BIN, Rig, Stopwatch, Worker, cpu_seconds

@@ -21,7 +21,8 @@ from batonpass.activities.transcripts import Transcripts
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model
-from batonpass.store import Store, data_converter
+from batonpass.store import Store
+from batonpass.store.converter import data_converter
 from batonpass.types.errors import ConfigError
 from batonpass.worker.agent_spans import AgentSpans, drain
 from batonpass.worker.attributes import register_attributes
@@ -73,7 +74,7 @@ class Plugin(SimplePlugin):
         self._runtime: Runtime | None = None
         self._workers, self._is_open = 0, False
         self._opening = asyncio.Lock()
-        self._opened = AsyncExitStack()
+        self._stack = AsyncExitStack()
         super().__init__(
             "batonpass",
             data_converter=lambda base: data_converter(self.store, *filter(None, [base])),
@@ -82,7 +83,7 @@ class Plugin(SimplePlugin):
             workflow_runner=_pass_through,
         )
 
-    def check(self) -> Runtime:
+    def _check(self) -> Runtime:
         """Raise `ConfigError` for any mistake in the definitions."""
         if self._runtime is None:
             runtime = Runtime(
@@ -102,15 +103,15 @@ class Plugin(SimplePlugin):
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         _check_store(config["client"], self.store)
         config = super().configure_worker(config)
-        config["activities"] = [*config.get("activities", ()), *activities(self.check())]
+        config["activities"] = [*config.get("activities", ()), *activities(self._check())]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        async with self.opened(worker.client):
+        async with self._opened(worker.client):
             await next(worker)
 
     @asynccontextmanager
-    async def opened(self, client: Client) -> AsyncIterator[None]:
+    async def _opened(self, client: Client) -> AsyncIterator[None]:
         """What must be ready before polling. It is shared by the plugin's workers."""
         self._workers += 1
         try:
@@ -122,10 +123,10 @@ class Plugin(SimplePlugin):
             self._workers -= 1
             if not self._workers:
                 self._is_open = False
-                await self._opened.aclose()
+                await self._stack.aclose()
 
     async def _open(self, client: Client) -> None:
-        runtime, stack = self.check(), self._opened
+        runtime, stack = self._check(), self._stack
         await register_attributes(client)
         stack.push_async_callback(asyncio.to_thread, drain)
         stack.push_async_callback(self.store.close)

@@ -6,13 +6,14 @@ from pathlib import Path
 from batonpass.activities.runtime import RETURN, Served
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
+from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.bindings import Binding
 from batonpass.agents.delegation import Bidirectional, Delegate, Handoff
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import ModelSettings
 from batonpass.agents.output import OutputType
 from batonpass.agents.team import GiveTask, Plan
-from batonpass.agents.tool import BaseTool, ToolSource
+from batonpass.agents.tool import Tool
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.errors import ConfigError
@@ -57,7 +58,7 @@ def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, Served]:
     for agent in found.values():
         _check_settings(agent)
         for each in agent.tools:
-            owners.setdefault(id(each), agent.name)
+            owners.setdefault(id(each._action if isinstance(each, Tool) else each), agent.name)
     return {
         name: Served(
             agent=agent,
@@ -86,7 +87,7 @@ def _check_settings(agent: Agent) -> None:
     if not 1 <= agent.model_settings.max_attempts <= 30:
         raise ConfigError(f"max_attempts of {agent.name} must be between 1 and 30.")
     for each in agent.tools:
-        if not isinstance(each, BaseTool | ToolSource):
+        if not isinstance(each, Tool | ToolSource):
             name = getattr(each, "__name__", repr(each))
             remedy = "Put it in subagents." if isinstance(each, Agent | Binding) else "Use @tool."
             raise ConfigError(
@@ -126,7 +127,7 @@ def _actions(agent: Agent) -> dict[str, Action]:
     )
     siblings = team | {each.agent.name: each for each in by_preference}
 
-    actions: list[Action] = [each for each in agent.tools if isinstance(each, BaseTool)]
+    actions: list[Action] = [each._action for each in agent.tools if isinstance(each, Tool)]
     for each in bound:
         if each.kind == "bidirectional":
             actions.append(Bidirectional(each, siblings))

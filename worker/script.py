@@ -35,7 +35,7 @@ def own_queue(run_id: str) -> str:
 @asynccontextmanager
 async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
     """A client whose task queue is served for the block."""
-    plugin.check()
+    plugin._check()
     label_records()
     async with AsyncExitStack() as stack:
         stack.enter_context(telemetry.configured())

@@ -32,5 +32,5 @@ async def serving(
         **(SETTINGS | options),
     )
     # Opened here too, so that a mistake is raised before the block and not inside it.
-    async with plugin.opened(client.temporal), worker:
+    async with plugin._opened(client.temporal), worker:
         yield worker

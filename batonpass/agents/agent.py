@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import Delegate
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model, ModelSettings
-from batonpass.agents.tool import BaseTool, ToolSource
+from batonpass.agents.tool import Tool
 from batonpass.types.budget import Budget
 from batonpass.types.errors import ConfigError
 from batonpass.types.requests import Answer, Request
@@ -30,7 +31,7 @@ class Agent:
     description: str = ""
     """What a delegating model reads."""
     instructions: str | Path | Callable[[RunContext], str | Awaitable[str]] = ""
-    tools: list[BaseTool | ToolSource] = field(default_factory=list)
+    tools: list[Tool[..., Any] | ToolSource] = field(default_factory=list)
     subagents: "list[Agent | Binding]" = field(default_factory=list)
     """A bare agent is bound as both `handoff` and `delegate`. For a cycle, append to this later."""
     team: "list[Agent | Binding]" = field(default_factory=list)

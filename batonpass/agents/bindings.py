@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from batonpass.agents.action import Approval
-from batonpass.agents.tool import ApprovalOptions
+from batonpass.agents.base_tool import ApprovalOptions
 from batonpass.types.errors import ConfigError
 from batonpass.types.steps import Assignment
 
@@ -52,7 +52,7 @@ class Binding:
             approval=Approval(**approval),
         )
 
-    def assign(self, input: str, **fields: Any) -> Assignment:
+    def _assign(self, input: str, **fields: Any) -> Assignment:
         return Assignment(
             agent=self.agent.name,
             input=input,

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic_core import from_json
 
+from batonpass.agents.base_tool import ToolError
 from batonpass.agents.context import ToolContext
-from batonpass.agents.tool import ToolError, tool
+from batonpass.agents.tool import tool
 from batonpass.types.artifacts import find
 
 PAGE_CHARS = 20_000

@@ -40,13 +40,13 @@ class Artifacts(Mapping[str, Artifact]):
 
     def __init__(self, versions: Sequence[Artifact] = ()) -> None:
         self.versions = list(versions)
-        self.written: list[Artifact] = []
+        self._written: list[Artifact] = []
         self._latest = {artifact.name: artifact for artifact in versions}
 
     def write(self, name: str, value: Any, type: ArtifactType | None = None) -> None:
         """Add a version. The run gets it when the tool returns."""
         self._latest[name] = Artifact.of(name, value, type)
-        self.written.append(self._latest[name])
+        self._written.append(self._latest[name])
 
     def __getitem__(self, name: str) -> Artifact:
         return self._latest[name]

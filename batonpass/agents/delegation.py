@@ -60,7 +60,7 @@ class Delegate(Bound):
         input: Brief
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
-        return RunTasks(assignments=[self.binding.assign(values["input"])])
+        return RunTasks(assignments=[self.binding._assign(values["input"])])
 
 
 class Bidirectional(Bound):
@@ -83,7 +83,7 @@ class Bidirectional(Bound):
         }
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
-        assignment = self.binding.assign(
+        assignment = self.binding._assign(
             values["input"], task_id=values["task_id"] or None, artifacts=values["artifacts"] or []
         )
         if wanted := values["return_to_agent"]:
@@ -93,7 +93,7 @@ class Bidirectional(Bound):
             if name in ctx.path:
                 assignment.return_to = name
             else:
-                assignment.then = self.siblings[name].assign("")
+                assignment.then = self.siblings[name]._assign("")
         return RunTasks(assignments=[assignment])
 
     async def gate(self, values: Mapping[str, Any], ctx: RunContext, key: str) -> Ask | None:

@@ -56,7 +56,7 @@ class GiveTask(TeamTool):
         prompt: Brief
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
-        return RunTasks(assignments=[self.member(values["agent"]).assign(values["prompt"])])
+        return RunTasks(assignments=[self.member(values["agent"])._assign(values["prompt"])])
 
 
 class PlannedTask(Parameters):
@@ -89,7 +89,7 @@ class Plan(TeamTool):
         except CycleError as error:
             raise ValueError(f"the plan has a cycle: {' -> '.join(error.args[1])}") from None
         assignments = [
-            self.member(task.agent).assign(
+            self.member(task.agent)._assign(
                 task.prompt, task_id=task.id, depends_on=list(dict.fromkeys(task.depends_on))
             )
             for task in tasks

@@ -66,7 +66,7 @@ async def demo(model: str | None) -> None:
 
 
 def _check(id: str) -> None:
-    load_app(APP).check()
+    load_app(APP)._check()
     try:
         ledger.refunds(id)
     except (OSError, sqlite3.Error) as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import click
 
 from batonpass.agents.agent import Agent
-from batonpass.agents.tool import BaseTool
+from batonpass.agents.tool import Tool
 from batonpass.cli.app import load
 from batonpass.cli.terminal import explained
 from batonpass.worker.plugin import Plugin
@@ -40,12 +40,12 @@ def _statements(agents: Mapping[str, Agent], with_tools: bool) -> Iterator[str]:
             if id(tool) not in tool_ids:
                 tool_ids[id(tool)] = f"t{len(tool_ids) + 1}"
                 yield f"{tool_ids[id(tool)]}([{_label(_name_of(tool))}])"
-            guarded = isinstance(tool, BaseTool) and tool.policy.needs_approval
+            guarded = isinstance(tool, Tool) and tool._action.policy.needs_approval
             yield f"{ids[name]} -.-{'|approval|' if guarded else ''} {tool_ids[id(tool)]}"
 
 
 def _name_of(tool: object) -> str:
-    return tool.name if isinstance(tool, BaseTool) else type(tool).__name__
+    return tool.name if isinstance(tool, Tool) else type(tool).__name__
 
 
 def _label(text: str) -> str:

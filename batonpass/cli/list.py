@@ -9,7 +9,7 @@ from batonpass.cli.options import moment
 from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
-from batonpass.client.search import RunInfo, RunState, RunStatus
+from batonpass.types.listing import RunInfo, RunState, RunStatus
 
 HEADINGS = ["RUN", "AGENT", "STATE", "STARTED", "LABEL"]
 

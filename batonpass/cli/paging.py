@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from batonpass.cli.terminal import errors
-from batonpass.client.search import DEFAULT_LIMIT, MAX_LIMIT, Page
+from batonpass.client.search import DEFAULT_LIMIT, MAX_LIMIT
+from batonpass.types.listing import Page
 
 
 def paging_options(command: Callable[..., None]) -> Callable[..., None]:

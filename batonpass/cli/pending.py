@@ -8,7 +8,7 @@ from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.requests import print_request
 from batonpass.cli.terminal import asynchronous, console, json_option, print_json
 from batonpass.client.client import Client
-from batonpass.client.search import Page
+from batonpass.types.listing import Page
 from batonpass.types.requests import RequestKind
 
 

@@ -11,7 +11,8 @@ from batonpass.client.client import Client
 from batonpass.client.narrator import narrate
 from batonpass.client.recovery import archive, replayer
 from batonpass.client.recovery.records import Record, fetch, tree
-from batonpass.store import Store, data_converter
+from batonpass.store import Store
+from batonpass.store.converter import data_converter
 from batonpass.types.events import Ended, TurnStarted
 
 

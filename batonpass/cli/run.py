@@ -99,7 +99,7 @@ async def run(
 
 def _check(app: Plugin, agent: str, model: str | None) -> None:
     app.model_override = model or app.model_override
-    if agent not in (agents := app.check().agents):
+    if agent not in (agents := app._check().agents):
         raise ConfigError(f"The app has no agent {agent!r}. Its agents are: {', '.join(agents)}.")
 
 

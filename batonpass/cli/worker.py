@@ -45,7 +45,7 @@ async def worker(
     A Plugin at the top level of APP gives the worker's options.
     """
     logs.to_stderr()
-    agents = ", ".join(app.check().agents)
+    agents = ", ".join(app._check().agents)
     polling: Worker | None = None
 
     async def is_ready() -> bool:

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from typing import Any, Protocol, Self, TypedDict, Unpack
 
 import temporalio.client
@@ -16,27 +15,21 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client import recovery, search
 from batonpass.client.connection import connect
 from batonpass.client.groups import current_group
+from batonpass.client.launching import launch
 from batonpass.client.orders import Address
 from batonpass.client.run import Run
 from batonpass.store import Pruned, Store
-from batonpass.types import attributes
 from batonpass.types.artifacts import Artifact
-from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
+from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.errors import Refused
-from batonpass.types.payloads import pack
+from batonpass.types.listing import Page, RunInfo
 from batonpass.types.requests import Request, RequestKind
-from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.rules.lifecycle import origin_of
-from batonpass.workflows.rules.tasks import MAX_ID_BYTES
-from batonpass.workflows.summaries import text
-
-MAX_INPUT_BYTES = MAX_PAYLOAD_BYTES // 2
+from batonpass.types.start import RunInput
 
 
 class Named(Protocol):
@@ -105,7 +98,7 @@ class Client:
         label: str | None = None,
         limit: int = search.DEFAULT_LIMIT,
         page: str | None = None,
-    ) -> search.Page[Request]:
+    ) -> Page[Request]:
         """The open requests of at most `limit` runs, newest run first. It needs no worker.
 
         `agent` is the one that asks, at any depth.
@@ -118,7 +111,7 @@ class Client:
         limit: int = search.DEFAULT_LIMIT,
         page: str | None = None,
         **filters: Unpack[search.RunFilters],
-    ) -> search.Page[search.RunInfo]:
+    ) -> Page[RunInfo]:
         """Runs, the open ones first. `children`, `root` or `task` brings in their children."""
         return await search.find_runs(self, filters, limit, page)
 
@@ -168,46 +161,5 @@ class Client:
         except ValidationError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
         with suppress(WorkflowAlreadyStartedError):
-            await self.launch(id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+            await launch(self, id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
         return Run(self, id, output_type, Address(id))
-
-    async def launch(
-        self,
-        id: str,
-        given: RunInput,
-        reuse: WorkflowIDReusePolicy,
-        task_queue: str | None = None,
-        **options: Any,
-    ) -> str:
-        """Start an execution, and give its Temporal run id. `options` go to `start_workflow`."""
-        try:
-            payload = pack(given)
-        except ValueError as error:
-            raise Refused(f"The run's input cannot be written as JSON: {error}") from None
-        if len(id.encode()) > MAX_ID_BYTES:
-            raise Refused(f"A run's id has at most {MAX_ID_BYTES} bytes.")
-        if len(payload.payload.data) > (MAX_PAYLOAD_BYTES if given.checkpoint else MAX_INPUT_BYTES):
-            raise Refused(
-                f"A run's input and artifacts take at most {MAX_INPUT_BYTES // 2**20} MiB."
-            )
-        origin = given.checkpoint.origin if given.checkpoint else origin_of(given, id, "")
-        searchable = attributes.at_start(origin.model_copy(update={"root_id": id}), given.agent)
-        start = partial(
-            self.temporal.start_workflow,
-            WORKFLOW,
-            payload,
-            id=id,
-            task_queue=task_queue or self.task_queue,
-            id_reuse_policy=reuse,
-            static_summary=text(given.agent),
-            **options,
-        )
-        try:
-            handle = await start(search_attributes=searchable)
-        except RPCError as error:
-            invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
-            if not (invalid and "search attribute" in error.message.lower()):
-                raise
-            # Before the first worker has registered them, the run sets them itself, later.
-            handle = await start()
-        return handle.result_run_id or ""

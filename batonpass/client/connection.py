@@ -6,7 +6,8 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 
-from batonpass.store import Store, data_converter
+from batonpass.store import Store
+from batonpass.store.converter import data_converter
 from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, ConfigError
 

@@ -41,7 +41,7 @@ class Run(Generic[OutputT]):
         output_type: Any = None,
         address: orders.Address | None = None,
     ) -> None:
-        self.client, self.id, self.output_type = client, id, output_type
+        self.client, self.id, self._output_type = client, id, output_type
         self.handle = client.temporal.get_workflow_handle(id, result_type=RawValue)
         """Temporal's own."""
         self._address = address
@@ -69,10 +69,10 @@ class Run(Generic[OutputT]):
         return result
 
     def _typed(self, result: Result[Any]) -> Any:
-        if self.output_type in (None, str):
+        if self._output_type in (None, str):
             return result.output
         try:
-            return TypeAdapter(self.output_type).validate_json(to_json(result.output))
+            return TypeAdapter(self._output_type).validate_json(to_json(result.output))
         except ValidationError as error:
             raise BatonpassError(
                 f"The answer of {result.last_agent} does not fit the output_type asked for: "
@@ -233,7 +233,7 @@ class Run(Generic[OutputT]):
     ) -> "Run[OutputT]":
         """Start a new run that has the turns before turn `at`, and takes that one afresh."""
         id = await recovery.fork(self.client, self.id, at, id=id, model=model, message=message)
-        return Run(self.client, id, self.output_type, orders.Address(id))
+        return Run(self.client, id, self._output_type, orders.Address(id))
 
     async def export(self, path: str | PathLike[str]) -> None:
         """Write the whole tree to a file, for `Client.resume` and `batonpass replay`."""

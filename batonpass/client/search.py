@@ -9,7 +9,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, get_args
 
 from temporalio.client import (
     WorkflowExecution,
@@ -22,8 +22,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.client.lookup import describe
 from batonpass.client.requests import posted_by
 from batonpass.types import attributes
-from batonpass.types.base import Wire, digest
+from batonpass.types.base import digest
 from batonpass.types.errors import BatonpassError, Refused, RunNotFound
+from batonpass.types.listing import Page, RunInfo, RunState, RunStatus
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import WORKFLOW
 
@@ -37,8 +38,6 @@ logger = logging.getLogger("batonpass")
 DEFAULT_LIMIT, MAX_LIMIT = 50, 1000
 LOOKUPS_AT_ONCE = 16
 
-RunState = Literal["running", "suspended", "idle"]
-RunStatus = Literal["running", "completed", "failed", "cancelled", "terminated", "timed_out"]
 STATUSES: dict[RunStatus, WorkflowExecutionStatus] = {
     "running": WorkflowExecutionStatus.RUNNING,
     "completed": WorkflowExecutionStatus.COMPLETED,
@@ -48,29 +47,6 @@ STATUSES: dict[RunStatus, WorkflowExecutionStatus] = {
     "timed_out": WorkflowExecutionStatus.TIMED_OUT,
 }
 _NAMES = {status: name for name, status in STATUSES.items()}
-
-
-class Page(list[T]):
-    next_page: str | None = None
-    """Pass it as `page`, with the same filters, for more. None on the last page."""
-
-
-class RunInfo(Wire):
-    """With encryption keys, `task`, `group` and `label` are digests."""
-
-    id: str
-    status: RunStatus
-    """Temporal's."""
-    state: str | None = None
-    """While it runs: running, suspended or idle. Afterwards: how it ended, if it could say."""
-    agent: str | None = None
-    root: str | None = None
-    task: str | None = None
-    group: str | None = None
-    label: str | None = None
-    started_at: datetime
-    """Of its latest execution."""
-    closed_at: datetime | None = None
 
 
 class RunFilters(TypedDict, total=False):

@@ -1,7 +1,8 @@
 """What the demo's agents say when no real model is named."""
 
-from batonpass import Call, ModelRequest
+from batonpass.models import ModelRequest
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Call
 
 TICKET = "I was charged twice for order A-1042. Please put the extra back on my card. Maya"
 TASK = "double-charge"

@@ -1,1 +1,45 @@
-"""Everything that crosses Temporal. Changing a field or a default here changes stored data."""
+"""The values that batonpass gives to users' code.
+
+The modules below hold all that crosses Temporal, so changing a field or a default in one of them
+changes stored data.
+"""
+
+from batonpass.types.artifacts import Artifact
+from batonpass.types.budget import Limit
+from batonpass.types.control import Receipt
+from batonpass.types.events import Event
+from batonpass.types.listing import Page, RunInfo
+from batonpass.types.messages import (
+    AssistantMessage,
+    Call,
+    Entry,
+    Message,
+    Summary,
+    ToolResult,
+    UserMessage,
+)
+from batonpass.types.requests import Decision, Request
+from batonpass.types.result import Result, Status, TaskInfo
+from batonpass.types.usage import Usage
+
+__all__ = [
+    "Artifact",
+    "AssistantMessage",
+    "Call",
+    "Decision",
+    "Entry",
+    "Event",
+    "Limit",
+    "Message",
+    "Page",
+    "Receipt",
+    "Request",
+    "Result",
+    "RunInfo",
+    "Status",
+    "Summary",
+    "TaskInfo",
+    "ToolResult",
+    "Usage",
+    "UserMessage",
+]

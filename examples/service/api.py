@@ -13,7 +13,8 @@ from fastapi import Depends, FastAPI, Header, Path, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, StrictBool
 
-from batonpass import Client, Refused, Request, Run, RunFailed, RunNotFound
+from batonpass import Client, Refused, Run, RunFailed, RunNotFound
+from batonpass.types import Request
 
 REFUND_LIMITS = {"acme": 50, "globex": 500}
 NAME = r"^[\w.-]{1,64}$"

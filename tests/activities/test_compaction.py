@@ -3,19 +3,11 @@ import os
 
 import pytest
 
-from batonpass import (
-    Agent,
-    Hooks,
-    ModelError,
-    ModelReply,
-    ModelSettings,
-    RunFailed,
-    ToolContext,
-    tool,
-)
+from batonpass import Agent, Hooks, ModelError, ModelSettings, RunFailed, ToolContext, tool
 from batonpass.activities.compaction import INSTRUCTIONS
 from batonpass.activities.providers import FORMATS
 from batonpass.activities.providers.presets import PRESETS
+from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
 from tests.model_server import ModelServer, Reply, Status, ToolCall
 

@@ -5,9 +5,9 @@ from itertools import count
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batonpass import ModelRequest
 from batonpass.activities import cuts
 from batonpass.activities.view import OURS, View
+from batonpass.models import ModelRequest
 from batonpass.types.messages import AssistantMessage, Call, Summary, ToolResult, UserMessage
 
 sizes = st.sampled_from([0, 10, 100, 3000])

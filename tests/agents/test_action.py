@@ -36,14 +36,20 @@ def test_a_mistake_in_a_rule_is_found_where_the_tool_is_defined(options, cause):
 async def test_the_prompt_is_made_from_the_arguments_and_cannot_stop_the_asking(prompt, expected):
     refund = refunder(needs_approval=lambda amount: amount > 1, approval_prompt=prompt)
     ctx = RunContext(agent="A")
-    assert (await refund.gate({"amount": 5, "order": "{ctx.metadata}"}, ctx, "")).prompt == expected
-    assert await refund.gate({"amount": 1, "order": ""}, ctx, "") is None
+    assert (
+        await refund._action.gate({"amount": 5, "order": "{ctx.metadata}"}, ctx, "")
+    ).prompt == expected
+    assert await refund._action.gate({"amount": 1, "order": ""}, ctx, "") is None
 
 
 def test_the_arguments_that_are_shown_are_those_that_run():
     @tool
     def pay(amount: Decimal, currency: str = "EUR", pin: SecretStr | None = None) -> None: ...
 
-    assert pay.normalize({"amount": 1.5}) == {"amount": "1.5", "currency": "EUR", "pin": None}
-    shown = pay.normalize({"amount": 1, "pin": "1234"})
-    assert pay.parse(shown)["pin"].get_secret_value() == "1234"
+    assert pay._action.normalize({"amount": 1.5}) == {
+        "amount": "1.5",
+        "currency": "EUR",
+        "pin": None,
+    }
+    shown = pay._action.normalize({"amount": 1, "pin": "1234"})
+    assert pay._action.parse(shown)["pin"].get_secret_value() == "1234"

@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from batonpass import Decision, Request, ToolContext
+from batonpass import ToolContext
 from batonpass.agents.context import Suspended
+from batonpass.types import Decision, Request
 
 
 def answered(*pairs):

@@ -29,9 +29,9 @@ def test_the_schema_comes_from_the_hints_and_the_docstring():
         """
         return json * count
 
-    assert order.spec.name == "order"
-    assert order.spec.description == "Place an order.\n\nIt ships today."
-    assert order.spec.parameters == {
+    assert order.name == "order"
+    assert order.description == "Place an order.\n\nIt ships today."
+    assert order.schema == {
         "type": "object",
         "additionalProperties": False,
         "required": ["count"],
@@ -56,8 +56,8 @@ def test_docstrings_of_each_common_style_describe_parameters(doc):
     def ship(to: str): ...
 
     ship.__doc__ = doc
-    spec = tool(ship).spec
-    assert (spec.description, spec.parameters["properties"]["to"]["description"]) == (
+    made = tool(ship)
+    assert (made.description, made.schema["properties"]["to"]["description"]) == (
         "Ship.",
         "Where.",
     )
@@ -68,19 +68,19 @@ async def test_an_async_tool_gets_pydantic_models_also_through_a_hint_in_quotes(
     async def first(lines: "list[Line]") -> Line:
         return lines[0]
 
-    values = first.parse({"lines": [{"sku": "s", "due": "2030-01-02"}]})
-    assert await first.run(values, ToolContext()) == Line(sku="s", due=date(2030, 1, 2))
-    assert (first.spec.name, first.spec.description) == ("first_line", "The first.")
-    assert first.spec.parameters["$defs"]["Line"]["required"] == ["sku", "due"]
+    values = first._action.parse({"lines": [{"sku": "s", "due": "2030-01-02"}]})
+    assert await first._action.run(values, ToolContext()) == Line(sku="s", due=date(2030, 1, 2))
+    assert (first.name, first.description) == ("first_line", "The first.")
+    assert first.schema["$defs"]["Line"]["required"] == ["sku", "due"]
     with pytest.raises(ValueError, match=r"lines\.0\.due"):
-        first.parse({"lines": [{"sku": "s", "due": "soon"}]})
+        first._action.parse({"lines": [{"sku": "s", "due": "soon"}]})
 
 
 def test_a_method_is_a_tool_once_it_is_bound():
     class Shop:
         def price(self, sku: str) -> int: ...
 
-    assert list(tool(Shop().price).spec.parameters["properties"]) == ["sku"]
+    assert list(tool(Shop().price).schema["properties"]) == ["sku"]
 
 
 def varied(*words: str): ...

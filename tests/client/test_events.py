@@ -5,8 +5,9 @@ from contextlib import aclosing
 import pytest
 from pydantic import TypeAdapter
 
-from batonpass import Agent, Event, ModelError, Refused, RunFailed, RunNotFound, tool
+from batonpass import Agent, ModelError, Refused, RunFailed, RunNotFound, tool
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Event
 from tests.trees import count, histories
 
 

@@ -54,7 +54,7 @@ def test_it_has_every_method_with_the_same_parameters(blocking, original):
         return {
             name: list(inspect.signature(method).parameters)
             for name, method in inspect.getmembers(kind, inspect.isfunction)
-            if not name.startswith("_") and name != "launch"
+            if not name.startswith("_")
         }
 
     assert methods(blocking) == methods(original)

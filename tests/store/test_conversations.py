@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from batonpass.store import Claim
+from batonpass.store.records import Claim
 from batonpass.types.errors import Refused
 
 

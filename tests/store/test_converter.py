@@ -27,7 +27,8 @@ from temporalio.converter import (
 from temporalio.exceptions import TemporalError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from batonpass.store import Keys, data_converter, driver
+from batonpass.store import Keys, driver
+from batonpass.store.converter import data_converter
 from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES
 from batonpass.types.errors import ConfigError
 from batonpass.worker.server import embedded_server

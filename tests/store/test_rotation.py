@@ -1,8 +1,9 @@
 import pytest
 
-from batonpass.store import Claim, Keys
+from batonpass.store import Keys
 from batonpass.store.envelope import row_key
 from batonpass.store.memory import _token
+from batonpass.store.records import Claim
 from batonpass.types.errors import ConfigError
 
 SECRET = "zanzibar"

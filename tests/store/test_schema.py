@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from batonpass.store import Claim, Keys, schema
+from batonpass.store import Keys, schema
+from batonpass.store.records import Claim
 from batonpass.types.errors import ConfigError
 
 VERSION = "SELECT version FROM batonpass_schema"

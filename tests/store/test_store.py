@@ -22,7 +22,8 @@ def closed_port():
 def test_an_ordinary_run_loads_no_database_library_and_creates_no_file(sqlite_url, tmp_path):
     program = """
 import asyncio, sys
-from batonpass.store import Store, data_converter
+from batonpass.store import Store
+from batonpass.store.converter import data_converter
 store = Store(sys.argv[1])
 asyncio.run(data_converter(store).encode(["small"]))
 asyncio.run(store.close())

@@ -35,7 +35,7 @@ def test_every_agent_that_is_defined_imported_listed_or_reached_is_served(name, 
     )
     plugin = load_app(name)
     sys.modules.pop("desk", None)
-    assert list(plugin.check().agents) == ["Given", "Imported", "Listed", "Mapped", "Reached"]
+    assert list(plugin._check().agents) == ["Given", "Imported", "Listed", "Mapped", "Reached"]
     assert plugin.max_model_calls == 3
 
 

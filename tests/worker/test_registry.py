@@ -10,7 +10,7 @@ def named(name):
 
 
 def offered(agent):
-    actions = Plugin([agent]).check().agents[agent.name].actions
+    actions = Plugin([agent])._check().agents[agent.name].actions
     return {name: action.spec.description for name, action in actions.items()}
 
 
@@ -52,7 +52,7 @@ MISTAKES = {
 @pytest.mark.parametrize("cause", MISTAKES)
 def test_a_mistake_is_named_at_start_up(cause):
     with pytest.raises(ConfigError, match=cause):
-        Plugin([Agent("A", **MISTAKES[cause])]).check()
+        Plugin([Agent("A", **MISTAKES[cause])])._check()
 
 
 def test_a_handoff_takes_no_option_that_is_for_a_child():
@@ -63,7 +63,7 @@ def test_a_handoff_takes_no_option_that_is_for_a_child():
 def test_instructions_are_read_the_same_however_the_file_was_saved(tmp_path):
     path = tmp_path / "prompt.md"
     path.write_bytes("\ufeffBe naïve.\r\nBe brief.\r\n".encode())
-    served = Plugin([Agent("A", instructions=path)]).check().agents["A"]
+    served = Plugin([Agent("A", instructions=path)])._check().agents["A"]
     assert served.instructions == "Be naïve.\nBe brief.\n"
 
 
@@ -73,10 +73,10 @@ def test_instructions_that_cannot_be_read_are_named(tmp_path, encoding):
     if encoding:
         path.write_text("Be naïve.", encoding=encoding)
     with pytest.raises(ConfigError, match=r"instructions of A cannot be read.*prompt\.md"):
-        Plugin([Agent("A", instructions=path)]).check()
+        Plugin([Agent("A", instructions=path)])._check()
 
 
 def test_an_empty_instructions_file_is_a_mistake(tmp_path):
     (tmp_path / "prompt.md").write_text("\n")
     with pytest.raises(ConfigError, match=r"prompt\.md are empty"):
-        Plugin([Agent("A", instructions=tmp_path / "prompt.md")]).check()
+        Plugin([Agent("A", instructions=tmp_path / "prompt.md")])._check()

@@ -8,17 +8,10 @@ from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
 
-from batonpass import (
-    Agent,
-    Call,
-    ModelError,
-    ModelReply,
-    ModelSettings,
-    RunFailed,
-    ToolContext,
-    tool,
-)
+from batonpass import Agent, ModelError, ModelSettings, RunFailed, ToolContext, tool
+from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Call
 
 
 class Order(BaseModel):

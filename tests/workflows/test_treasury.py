@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
-from batonpass import Agent, Budget, ModelReply, Usage, tool
+from batonpass import Agent, Budget, tool
+from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Usage
 from tests.teams import Gates, asked, statuses_become, tree
 from tests.trees import count, histories, results
 from tests.waiting import eventually

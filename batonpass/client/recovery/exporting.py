@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from batonpass.client.launching import launch
 from batonpass.client.recovery import archive
 from batonpass.client.recovery.logs import inline_logs, seal_logs
 from batonpass.client.recovery.records import Record, fetch, tree
@@ -57,7 +58,7 @@ async def resume(
     await seal_logs(client.store, state)
     given = input_from(client, state, model=model, budget=budget)
     try:
-        await client.launch(id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        await launch(client, id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
     except WorkflowAlreadyStartedError:
         raise Refused(f"There is already a run {id!r}. Resume under another id.") from None
     return client.get(id)

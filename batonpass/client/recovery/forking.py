@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from batonpass.client.launching import launch
 from batonpass.client.recovery.logs import inline_logs, seal_logs
 from batonpass.client.recovery.records import Record, attributes_of, backwards, fetch, kind_of, read
 from batonpass.client.recovery.replayer import state_of
@@ -44,7 +45,7 @@ async def fork(
     given = input_from(client, state, model=model, message=message)
     try:
         reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
-        await client.launch(id, given, reuse, latest.start.task_queue.name)
+        await launch(client, id, given, reuse, latest.start.task_queue.name)
     except WorkflowAlreadyStartedError:
         raise Refused(f"There is already a run {id!r}. Give the fork another id.") from None
     return id

@@ -8,7 +8,8 @@ from random import Random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batonpass import Budget, Usage
+from batonpass import Budget
+from batonpass.types import Usage
 from batonpass.types.budget import Accounts, Limit
 from batonpass.workflows.rules.ledger import Ledger, borrow
 

@@ -2,8 +2,9 @@
 
 import json
 
-from batonpass import Agent, Artifact, ModelError, ToolContext, read_artifact, tool, write_artifact
+from batonpass import Agent, ModelError, ToolContext, read_artifact, tool, write_artifact
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Artifact
 from tests.teams import Gates, also_continuing_as_new, asked, heard, statuses_become, tree
 from tests.trees import results
 
