@@ -1,7 +1,5 @@
 """`batonpass worker`."""
 
-import os
-import threading
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
@@ -20,7 +18,6 @@ from batonpass.worker.ready import readiness
 from batonpass.worker.serving import serving
 
 HEALTH_TIMEOUT = timedelta(seconds=2)
-EXIT_SECONDS = 3
 
 
 @click.command()
@@ -68,7 +65,3 @@ async def worker(
         await stop.wait()
         polling = None
         errors.print(f"Stopping. Calls in flight get {grace:g} s; signal again to stop now.")
-    # Python would wait for the thread of a sync tool that has outlasted its grace.
-    deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
-    deadline.daemon = True
-    deadline.start()
