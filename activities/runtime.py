@@ -1,7 +1,7 @@
 """What every activity on a worker can reach."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,7 +82,8 @@ class Runtime:
     resources: Any = None
     unavailable: set[int] = field(default_factory=set)
     """The models, by `id`, that a fallback replaced and that have not answered since."""
-    _models: dict[str, Model] = field(default_factory=dict)
+    _by_name: dict[str, Model] = field(default_factory=dict)
+    _objects: dict[str, Model] = field(default_factory=dict)
 
     def agent(self, name: str) -> Served:
         if served := self.agents.get(name):
@@ -96,27 +97,28 @@ class Runtime:
             raise ConfigError(f"{name} cannot be started directly; only another agent can use it.")
 
     def model(self, model: str | Model) -> Model:
-        """A model object that has been seen can be named by a run, too."""
+        """A definition's. A name never stands for another agent's object, with its URL and key."""
         if not isinstance(model, str):
-            self._models.setdefault(model.name, model)
+            self._objects.setdefault(model.name, model)
             return model
-        if model not in self._models:
-            self._models[model] = resolve(model)
-        return self._models[model]
+        if model not in self._by_name:
+            self._by_name[model] = resolve(model)
+        return self._by_name[model]
 
     def models(self, agent: Agent, of_run: str | None, override: str | None) -> list[Model]:
         """The model to call, then its fallbacks."""
-        chosen: Iterable[str | Model]
-        if forced := self.model_override or override:
-            chosen = [forced]
-        elif first := agent.model or of_run or self.default_model:
-            chosen = [first, *agent.fallback_models]
-        else:
-            raise ConfigError(
-                f"{agent.name} has no model. Give it one, start the run with one, "
-                "or set BATONPASS_MODEL on the worker."
-            )
-        return [self.model(each) for each in chosen]
+        if forced := self.model_override or self._named_by_run(override):
+            return [self.model(forced)]
+        if first := agent.model or self._named_by_run(of_run) or self.default_model:
+            return [self.model(each) for each in (first, *agent.fallback_models)]
+        raise ConfigError(
+            f"{agent.name} has no model. Give it one, start the run with one, "
+            "or set BATONPASS_MODEL on the worker."
+        )
+
+    def _named_by_run(self, name: str | None) -> str | Model | None:
+        """A run's input cannot hold a model object, so it may name one."""
+        return name and (self._by_name.get(name) or self._objects.get(name, name))
 
     def profile(self, served: Served) -> Profile:
         agent = served.agent
