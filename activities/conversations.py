@@ -11,6 +11,8 @@ from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Sav
 from batonpass.types.messages import Entry, Summary
 
 EVERYTHING = 2**31 - 1
+# A description that races with continue-as-new can be of the execution before.
+GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
 async def claim(runtime: Runtime, given: ClaimInput, attempt: Attempt) -> Claimed:
@@ -38,7 +40,7 @@ async def _is_running(holder: Holder) -> bool:
             return False
         raise
     same = found.raw_info.first_run_id == holder.execution
-    return same and found.status == WorkflowExecutionStatus.RUNNING
+    return same and found.status in GOING_ON
 
 
 async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Saved:
