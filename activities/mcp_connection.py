@@ -26,6 +26,7 @@ from batonpass.types.base import MAX_PAYLOAD_BYTES, explain
 MAX_PAGES = 100
 SHORTEST_SECRET = 8
 """A shorter value, such as "true", is also part of ordinary text."""
+SHORTEST_PATH_SECRET = 20
 
 # The package gives these codes to a broken stream, a gateway's error and an unreadable reply.
 _NO_VERDICT = (
@@ -55,6 +56,8 @@ class Target:
     def redact(self, text: str) -> str:
         url = urlsplit(self.url)
         in_url = [url.password or "", *(pair.partition("=")[2] for pair in url.query.split("&"))]
+        # Hosted servers often put the key in the path.
+        in_url += (part for part in url.path.split("/") if len(part) >= SHORTEST_PATH_SECRET)
         tokens = (value.rpartition(" ")[2] for value in self.headers.values())
         secrets = {*in_url, *map(unquote, in_url), *tokens, *self.env.values()}
         for secret in sorted(secrets, key=len, reverse=True):

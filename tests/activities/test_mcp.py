@@ -274,3 +274,14 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(ConfigError, match=r"pip install 'batonpass\[mcp\]'"):
         MCPServer(["x"])
+
+
+async def test_a_key_in_the_urls_path_reaches_no_log(caplog):
+    caplog.set_level(logging.INFO)
+    key = "k3y" * 8
+    with ModelServer() as not_mcp:
+        server = MCPServer(f"{not_mcp.url}/s/{key}/mcp")
+        with pytest.raises(ConnectionError) as refusal:
+            await server.tools()
+        await server.close()
+    assert "/s/[hidden]/mcp" in caplog.text and key not in f"{caplog.text}{refusal.value}"
