@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 import sys
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from temporalio.service import RetryConfig
 
 from batonpass.activities.logs import label_records
 from batonpass.agents.agent import Agent
+from batonpass.client import ids
 from batonpass.client.client import Client
 from batonpass.client.connection import configured_address, connect
 from batonpass.client.run import Run
@@ -49,7 +49,7 @@ async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
 async def run_script(agent: Agent, input: str, **options: Any) -> Result[Any]:
     # A model object cannot travel in a run's input, but this worker is the run's own.
     plugin = Plugin([agent], **{n: options.pop(n) for n in PLUGIN_OPTIONS if n in options})
-    id = options.pop("id", None) or f"run-{uuid.uuid4().hex[:16]}"
+    id = ids.given_or_new(options.pop("id", None))
     async with own_worker(plugin, own_queue(id)) as client:
         run = await client.start(agent, input, id=id, **options)
         announcing = asyncio.create_task(_announce(run))

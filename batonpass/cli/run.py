@@ -27,6 +27,7 @@ from batonpass.cli.terminal import (
     print_json,
     read_text,
 )
+from batonpass.client import ids
 from batonpass.client.client import Client
 from batonpass.client.requests import deliver_answer
 from batonpass.client.run import Run
@@ -77,7 +78,7 @@ async def run(
     """
     if app and detach:
         raise click.UsageError("The worker of --app ends with this command, so it cannot --detach.")
-    id = id or f"run-{uuid.uuid4().hex[:16]}"
+    id = ids.given_or_new(id)
     fields = {name: options.pop(name) for name in ("user", "label", "metadata")}
     fields |= {"conversation_id": options.pop("conversation"), "id": id}
     fields |= {"model_override": options.pop("model"), "budget": budget_of(options)}

@@ -1,9 +1,7 @@
 """`Client`: how a service starts runs and finds them."""
 
 import os
-import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Protocol, Self, TypedDict, Unpack
 
@@ -16,10 +14,11 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from batonpass.client import recovery, search
+from batonpass.client import ids, recovery, search
 from batonpass.client.connection import connect
 from batonpass.client.groups import current_group
 from batonpass.client.launching import launch
+from batonpass.client.lookup import describe
 from batonpass.client.orders import Address
 from batonpass.client.run import Run
 from batonpass.store import Pruned, Store
@@ -88,7 +87,7 @@ class Client:
 
     def get(self, id: str, *, output_type: Any = None) -> Run[Any]:
         """The run, or the child, with this id. Nothing is looked up until it is used."""
-        return Run(self, id, output_type)
+        return Run(self, ids.checked(id), output_type)
 
     async def pending(
         self,
@@ -144,12 +143,12 @@ class Client:
         return bool(found.pollers)
 
     async def _start(self, agent: str | Named, fields: dict[str, Any]) -> Run[Any]:
-        id = fields.pop("id", None) or f"run-{uuid.uuid4().hex[:16]}"
+        id = ids.given_or_new(fields.pop("id", None))
         output_type = fields.pop("output_type", None) or getattr(agent, "output_type", None)
         carrier: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(carrier)
         fields |= {
-            "agent": agent if isinstance(agent, str) else agent.name,
+            "agent": getattr(agent, "name", agent),
             "group": fields.get("group") or current_group.get(),
             "traceparent": carrier.get("traceparent"),
             "private": self.store.keys is not None,
@@ -160,6 +159,9 @@ class Client:
             given = RunInput(**fields)
         except ValidationError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
-        with suppress(WorkflowAlreadyStartedError):
+        try:
             await launch(self, id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        except WorkflowAlreadyStartedError:
+            # Raises if one of the user's own workflows has the id.
+            await describe(self.temporal.get_workflow_handle(id))
         return Run(self, id, output_type, Address(id))

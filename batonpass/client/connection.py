@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.store import Store
 from batonpass.store.converter import data_converter
@@ -41,7 +43,7 @@ async def connect(address: str | None, store: Store, **options: Any) -> Client:
     address = address or configured or DEFAULT_ADDRESS
     base = filter(None, [settings.pop("data_converter", None)])
     try:
-        return await Client.connect(
+        client = await Client.connect(
             address, data_converter=data_converter(store, *base), **settings
         )
     except (RuntimeError, ValueError) as error:
@@ -53,3 +55,20 @@ async def connect(address: str | None, store: Store, **options: Any) -> Client:
             f"No Temporal server answers at {address}{detail}. "
             "Start one with `batonpass server`, or set TEMPORAL_ADDRESS."
         ) from None
+    if not settings.get("lazy"):
+        await _check_namespace(client, address)
+    return client
+
+
+async def _check_namespace(client: Client, address: str) -> None:
+    """Later, the server's reply would read as if a run did not exist."""
+    try:
+        asked = DescribeNamespaceRequest(namespace=client.namespace)
+        await client.workflow_service.describe_namespace(asked)
+    except RPCError as error:
+        # Any other refusal may be of this call alone.
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise ConfigError(
+                f"The Temporal server at {address} has no namespace {client.namespace!r}. "
+                "Create it, or correct TEMPORAL_NAMESPACE."
+            ) from None

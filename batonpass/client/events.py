@@ -1,25 +1,15 @@
 """The event stream: the histories of a tree's executions, merged. It needs no worker.
 
 A child's events lie between the two entries with which its parent's history opens and closes it.
-Open histories have no common order, so an event's id is a bookmark in each of them.
 """
 
-import asyncio
-import zlib
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections import deque
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter
-from pydantic_core import to_json
-from temporalio.api.history.v1 import HistoryEvent
-
-from batonpass.client.lookup import describe, found, root_of
-from batonpass.client.narrator import Narrator, time_of
-from batonpass.client.recovery.records import Record, attributes_of, decode, kind_of
+from batonpass.client.bookmarks import BEGINNING, Bookmark, parse, spell
+from batonpass.client.feeds import Child, Feed, Reading
+from batonpass.client.lookup import describe, found
+from batonpass.client.recovery.records import Record, attributes_of, decode
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.events import Event, RequestOpened
 
@@ -27,31 +17,8 @@ if TYPE_CHECKING:
     from batonpass.client.client import Client
     from batonpass.client.run import Run
 
-MAX_BOOKMARK_BYTES = 2**20
-
-
-class Bookmark(NamedTuple):
-    execution: str
-    """Empty for the one with which a child began."""
-    taken: int
-    children: "dict[int, Bookmark]"
-
-
-BEGINNING = Bookmark("", 0, {})
-BOOKMARK = TypeAdapter(Bookmark)
 ROOT = ""
 """No parent says with which execution a root began, so its bookmark always names one."""
-
-
-@dataclass(frozen=True)
-class Child:
-    """A parent's entry for the start or the end of a child."""
-
-    at: datetime
-    key: int
-    run_id: str
-    execution: str
-    ended: bool
 
 
 async def stream(
@@ -59,8 +26,9 @@ async def stream(
 ) -> AsyncGenerator[Event, None]:
     """Until the tree has ended or, without `follow`, as far as it has come."""
     client = run.client
-    root_id, position = await root_of(run.handle, client.temporal.data_converter)
-    mark = _parse(after) if after else Bookmark((await _executions(client, root_id))[0], 0, {})
+    address = await run._where()
+    root_id, position = address.root_id, address.position
+    mark = parse(after) if after else Bookmark((await _executions(client, root_id))[0], 0, {})
     reading = Reading(client, follow)
     try:
         root = Reader(reading, root_id, ROOT, mark)
@@ -72,7 +40,7 @@ async def stream(
                 root = Reader(reading, root_id, ROOT, Bookmark(retry, 0, {}))
             elif event := await _take_earliest(root):
                 if tuple(event.position[: len(position)]) == position:
-                    yield event.model_copy(update={"id": _spell(root.bookmark())})
+                    yield event.model_copy(update={"id": spell(root.bookmark())})
             elif follow:
                 await reading.wait()
             else:
@@ -99,75 +67,6 @@ async def _take_earliest(root: "Reader") -> Event | None:
             continue
         reader.take()
         return event
-
-
-class Reading:
-    """What the feeds of one stream share."""
-
-    def __init__(self, client: "Client", follow: bool) -> None:
-        self.client, self.follow = client, follow
-        self.changed = asyncio.Event()
-        self.polls: set[asyncio.Task[None]] = set()
-        self.checked: Event | None = None
-
-    def poll(self, feed: "Feed") -> None:
-        task = asyncio.create_task(feed.read(wait=True))
-        task.add_done_callback(lambda _: self.changed.set())
-        self.polls.add(task)
-
-    async def wait(self) -> None:
-        """For news in any history. A poll's error is raised here."""
-        for task in [task for task in self.polls if task.done()]:
-            self.polls.remove(task)
-            task.result()
-        await self.changed.wait()
-
-
-class Feed:
-    """One execution's events and children, in the order of its history."""
-
-    def __init__(self, reading: Reading, run_id: str, execution: str) -> None:
-        self.reading, self.run_id, self.execution = reading, run_id, execution
-        self.items: deque[Event | Child] = deque()
-        self.opened = self.closed = False
-        self.continued_as: str | None = None
-        self._narrator, self._last, self._lock = Narrator(run_id), 0, asyncio.Lock()
-
-    async def open(self) -> None:
-        self.opened = True
-        await self.read(wait=False)
-        if self.reading.follow and not self.closed:
-            self.reading.poll(self)
-
-    async def read(self, *, wait: bool) -> None:
-        client = self.reading.client
-        handle = client.temporal.get_workflow_handle(self.run_id, run_id=self.execution)
-        with found(self.run_id):
-            async for entry in handle.fetch_history_events(wait_new_event=wait):
-                async with self._lock:
-                    # The server also shows workflow tasks that it has not committed, and may not.
-                    tentative = kind_of(entry) in (
-                        "workflow_task_scheduled",
-                        "workflow_task_started",
-                    )
-                    if entry.event_id > self._last and not tentative:
-                        await decode(client, self.run_id, entry)
-                        self._add(entry)
-
-    def _add(self, entry: HistoryEvent) -> None:
-        kind, body = kind_of(entry), attributes_of(entry)
-        self._last = entry.event_id
-        self.items += self._narrator.tell(entry)
-        if kind.startswith("child_workflow_execution_"):
-            named, ended = body.workflow_execution, not kind.endswith("started")
-            key = body.initiated_event_id
-            self.items.append(Child(time_of(entry), key, named.workflow_id, named.run_id, ended))
-        if kind.startswith("workflow_execution_"):
-            self.closed = Record(self.run_id, self.execution, [entry]).status != "running"
-        if kind == "workflow_execution_continued_as_new":
-            self.continued_as = body.new_execution_run_id
-        if self.items or self.closed:
-            self.reading.changed.set()
 
 
 class Reader:
@@ -257,15 +156,3 @@ async def _executions(client: "Client", run_id: str, back_to: str | None = None)
 async def _retry_of(client: "Client", run_id: str, execution: str) -> str | None:
     chain = await _executions(client, run_id, back_to=execution)
     return chain[1] if chain[:1] == [execution] and chain[1:] else None
-
-
-def _spell(mark: Bookmark) -> str:
-    return urlsafe_b64encode(zlib.compress(to_json(mark))).decode().rstrip("=")
-
-
-def _parse(id: Any) -> Bookmark:
-    try:
-        data = zlib.decompressobj().decompress(urlsafe_b64decode(id + "=="), MAX_BOOKMARK_BYTES)
-        return BOOKMARK.validate_json(data)
-    except (ValueError, TypeError, zlib.error):
-        raise Refused("`after` must be the id of an event.") from None

@@ -1,11 +1,12 @@
 """Starting an execution, for a new run or for one that goes on from a checkpoint."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from batonpass.client import ids
 from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.errors import Refused
@@ -33,7 +34,7 @@ async def launch(
         payload = pack(given)
     except ValueError as error:
         raise Refused(f"The run's input cannot be written as JSON: {error}") from None
-    if len(id.encode()) > MAX_ID_BYTES:
+    if len(ids.checked(id).encode()) > MAX_ID_BYTES:
         raise Refused(f"A run's id has at most {MAX_ID_BYTES} bytes.")
     if len(payload.payload.data) > (MAX_PAYLOAD_BYTES if given.checkpoint else MAX_INPUT_BYTES):
         raise Refused(f"A run's input and artifacts take at most {MAX_INPUT_BYTES // 2**20} MiB.")

@@ -13,6 +13,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError, TerminatedError
 
 from batonpass.client import keys, orders, recovery
+from batonpass.client.events import stream
 from batonpass.client.lookup import describe, found
 from batonpass.client.requests import deliver_answer, open_requests
 from batonpass.store.segments import read_log
@@ -21,6 +22,7 @@ from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Receipt, Send, Spawn
 from batonpass.types.errors import BatonpassError, Refused, RunFailed
+from batonpass.types.events import Event
 from batonpass.types.messages import Entry
 from batonpass.types.payloads import unpack
 from batonpass.types.requests import Answer, Request
@@ -28,7 +30,6 @@ from batonpass.types.result import OutputT, Result, Status
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client, Named
-    from batonpass.types.events import Event
 
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 2
 
@@ -190,7 +191,7 @@ class Run(Generic[OutputT]):
         """Start a long-lived agent under this one, within its budget."""
         order = orders.build(
             Spawn,
-            agent=agent if isinstance(agent, str) else agent.name,
+            agent=getattr(agent, "name", agent),
             input=input,
             task_id=task_id or f"spawn-{uuid.uuid4().hex[:8]}",
             budget=budget or Budget(),
@@ -212,6 +213,7 @@ class Run(Generic[OutputT]):
 
     async def cancel(self, reason: str = "") -> None:
         """Stop the whole tree, leaves first. Results so far are kept, for a retry."""
+        await describe(self.handle)  # Raises if one of the user's own workflows has the id.
         with found(self.id):
             await self.handle.cancel(reason=reason)
 
@@ -244,10 +246,8 @@ class Run(Generic[OutputT]):
         state = await recovery.checkpoint_of(self.client, self.id)
         return await read_log(self.client.store, state.log)
 
-    def events(self, after: str | None = None) -> "AsyncGenerator[Event, None]":
+    def events(self, after: str | None = None) -> AsyncGenerator[Event, None]:
         """What happens in the tree, from its start or from the event whose id is `after`."""
-        from batonpass.client.events import stream
-
         return stream(self, after)
 
     async def _where(self) -> orders.Address:

@@ -69,6 +69,7 @@ async def find_requests(
     limit: int,
     page: str | None,
 ) -> Page[Request]:
+    _check_types({"agent": agent, "label": label})
     _check_choice("kind", kind, get_args(RequestKind))
     clauses = [_status_is("running"), *_private(client, {attributes.LABEL: label})]
     kinds = [kind] if kind else get_args(RequestKind)
@@ -103,6 +104,7 @@ async def find_runs(
 ) -> Page[RunInfo]:
     if unknown := filters.keys() - RunFilters.__annotations__.keys():
         raise TypeError(f"There is no filter named {unknown.pop()!r}.")
+    _check_types(filters)
     state, status = filters.get("state"), filters.get("status")
     _check_choice("state", state, get_args(RunState))
     _check_choice("status", status, STATUSES)
@@ -144,7 +146,7 @@ async def _search(
     limit: int,
     page: str | None,
 ) -> Page[T]:
-    if not 1 <= limit <= MAX_LIMIT:
+    if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT):
         raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
     query = " AND ".join([f"WorkflowType = '{WORKFLOW}'", *clauses])
     slots = asyncio.Semaphore(LOOKUPS_AT_ONCE)
@@ -224,6 +226,13 @@ def _info(run: WorkflowExecutionDescription) -> RunInfo:
         started_at=run.start_time,
         closed_at=run.close_time,
     )
+
+
+def _check_types(filters: Mapping[str, object]) -> None:
+    for name, value in filters.items():
+        kind = {"since": datetime, "children": bool}.get(name, str)
+        if not (value is None or isinstance(value, kind)):
+            raise Refused(f"{name} must be a {kind.__name__}, unlike {value!r}.")
 
 
 def _check_choice(name: str, value: str | None, choices: Iterable[str]) -> None:

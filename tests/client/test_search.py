@@ -127,5 +127,8 @@ async def test_a_bad_filter_is_refused_by_name(serve):
         for filters in ({"kind": "aproval"}, {"limit": 0}, {"page": "AAAA"}, {"page": "?.é"}):
             with pytest.raises(Refused, match=f"{next(iter(filters))} must be"):
                 await client.pending(**filters)
+        for filters in ({"agent": Agent("A")}, {"label": 7}, {"since": "today"}, {"limit": "5"}):
+            with pytest.raises(Refused, match=f"{next(iter(filters))} must be"):
+                await client.list(**filters)
         with pytest.raises(Refused, match="state must be one of"):
             await client.list(state="waiting")

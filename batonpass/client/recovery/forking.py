@@ -1,6 +1,5 @@
 """A new run from the moment before one of a run's turns."""
 
-import uuid
 from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from batonpass.client import ids
 from batonpass.client.launching import launch
 from batonpass.client.recovery.logs import inline_logs, seal_logs
 from batonpass.client.recovery.records import Record, attributes_of, backwards, fetch, kind_of, read
@@ -32,7 +32,7 @@ async def fork(
     message: str | None = None,
 ) -> str:
     """The new run's id."""
-    id = id or f"run-{uuid.uuid4().hex[:16]}"
+    id = ids.given_or_new(id)
     latest = await fetch(client, run_id)
     latest.require_root("fork")
     state = await _before_turn(client, latest, at)
