@@ -22,6 +22,7 @@ from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model
 from batonpass.store import Store
+from batonpass.store.codec import EncryptionCodec
 from batonpass.store.converter import data_converter
 from batonpass.types.errors import ConfigError
 from batonpass.worker.agent_spans import AgentSpans, drain
@@ -102,6 +103,7 @@ class Plugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         _check_store(config["client"], self.store)
+        _check_converter(config["client"])
         config = super().configure_worker(config)
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
         return config
@@ -169,6 +171,14 @@ def _check_store(client: Client, store: Store) -> None:
             f"The Temporal server at {address} is not on this machine, so other hosts may work on "
             "its runs, and they cannot see the default store. Set BATONPASS_STORE to a database "
             "that they share, or to a sqlite:/// URL if this is the only host."
+        )
+
+
+def _check_converter(client: Client) -> None:
+    if not isinstance(client.data_converter.payload_codec, EncryptionCodec):
+        raise ConfigError(
+            "This worker's client would neither encrypt payloads nor store large ones. Give the "
+            "Plugin to Temporal's Client.connect(plugins=[...]) instead of to the Worker."
         )
 
 

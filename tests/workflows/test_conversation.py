@@ -255,8 +255,9 @@ async def test_an_ordinary_run_never_touches_the_store(serve, tmp_path, monkeypa
 
 async def test_off_loopback_a_worker_asks_for_an_explicit_store(tmp_path):
     async def configure(address, **options):
-        client = await TemporalClient.connect(address, lazy=True)
-        return Plugin([AGENT], **options).configure_worker({"client": client})
+        plugin = Plugin([AGENT], **options)
+        client = await TemporalClient.connect(address, lazy=True, plugins=[plugin])
+        return plugin.configure_worker({"client": client})
 
     for address in ("temporal.invalid:1", "192.0.2.1:1"):
         with pytest.raises(ConfigError, match="Set BATONPASS_STORE"):
