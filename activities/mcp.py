@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,9 +69,14 @@ class MCPServer:
         self._target = Target(url, dict(headers or {}), command, dict(env or {}), cwd)
         if not re.fullmatch(r"[A-Za-z0-9_-]{0,32}", prefix):
             raise ConfigError(f"prefix has up to 32 letters, digits, _ and -, unlike {prefix!r}.")
-        self._rules = {"allow": allow, "needs_approval": needs_approval, "idempotent": idempotent}
+        self._rules = {
+            "allow": True if allow is None else allow,
+            "needs_approval": callable(needs_approval) or needs_approval,
+            "idempotent": idempotent,
+        }
         for option, rule in self._rules.items():
-            if isinstance(rule, str) or (callable(rule) and option != "needs_approval"):
+            # Anything else, such as a generator, would be read as "all" or "none".
+            if not isinstance(rule, bool | list | tuple | Set):
                 raise ConfigError(f"{option} of the {self._target} takes a list of names.")
         self._approval = Approval(
             needs_approval=needs_approval if callable(needs_approval) else True,
@@ -108,8 +113,7 @@ class MCPServer:
                     f"{option} names {', '.join(sorted(unknown))}, which the {self._target} "
                     f"does not have. Its tools are: {', '.join(sorted(listed))}."
                 )
-        everything = self._rules["allow"] is None
-        offered = [name for name in sorted(listed) if everything or self._applies("allow", name)]
+        offered = [name for name in sorted(listed) if self._applies("allow", name)]
         tools: list[BaseTool] = []
         for name, shown in _names(offered, self._prefix).items():
             options = ToolOptions(

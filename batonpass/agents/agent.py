@@ -57,6 +57,13 @@ class Agent:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip() and len(self.name) <= 200):
             raise ConfigError(f"An agent's name has 1 to 200 characters, unlike {self.name!r}.")
+        for name in ("tools", "subagents", "team", "fallback_models"):
+            if not isinstance(getattr(self, name), list | tuple):
+                raise ConfigError(f"{name} of {self.name} must be a list.")
+        for name in ("compact_at", "max_result_chars"):
+            size = getattr(self, name)
+            if not ((type(size) is int and size > 0) or (name, size) == ("compact_at", None)):
+                raise ConfigError(f"{name} of {self.name} must be a positive whole number.")
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"

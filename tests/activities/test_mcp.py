@@ -260,6 +260,9 @@ def test_a_broken_schema_is_named():
         ("http://127.0.0.1:1", {"headers": {"Key": f"{TOKEN}\n"}}, "header Key"),
         (["x"], {"needs_approval": "pay"}, "list of names"),
         (["x"], {"needs_approval": lambda amount: True}, "tool, arguments, ctx"),
+        (["x"], {"needs_approval": None}, "list of names"),
+        (["x"], {"idempotent": {"pay": False}}, "list of names"),
+        (["x"], {"allow": (name for name in ["balance"])}, "list of names"),
         (["x"], {"prefix": "a.b"}, "prefix"),
     ],
 )
