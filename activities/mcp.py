@@ -14,9 +14,9 @@ from batonpass.agents.action import Approval
 from batonpass.agents.base_tool import BaseTool, ToolError, ToolOptions
 from batonpass.agents.context import RunContext, ToolContext
 from batonpass.agents.model import ToolSpec
-from batonpass.agents.names import MAX_LENGTH, sanitize_name
+from batonpass.agents.names import sanitize_name, with_digest
 from batonpass.types.artifacts import as_text
-from batonpass.types.base import digest, shorten
+from batonpass.types.base import shorten
 from batonpass.types.errors import ConfigError
 from batonpass.types.requests import Ask
 
@@ -208,7 +208,7 @@ def _names(names: Sequence[str], prefix: str) -> dict[str, str]:
     uses = Counter(shown.values())
     for name, form in shown.items():
         if uses[form] > 1 and form != prefix + name:
-            shown[name] = f"{form[: MAX_LENGTH - 9]}_{digest(name, length=8)}"
+            shown[name] = with_digest(form, name)
     return shown
 
 

@@ -1,5 +1,7 @@
 """Long-term memory, as three ordinary tools. The run sets the namespace, never the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from batonpass.agents.base_tool import ToolError
@@ -9,9 +11,13 @@ from batonpass.store import Store
 from batonpass.types.errors import Refused
 
 
-def _store(ctx: ToolContext) -> Store:
-    store: Store = ctx._store
-    return store
+@contextmanager
+def _store(ctx: ToolContext) -> Iterator[Store]:
+    """What the store refuses is for the model to mend, and no reason to try again."""
+    try:
+        yield ctx._store
+    except Refused as error:
+        raise ToolError(str(error)) from None
 
 
 @tool(idempotent=True)
@@ -21,10 +27,8 @@ async def remember(text: str, ctx: ToolContext) -> str:
     Args:
         text: One fact, in words that make sense on their own.
     """
-    try:
-        id = await _store(ctx).memory.remember(ctx.agent, ctx.user, text, ctx.idempotency_key)
-    except Refused as error:
-        raise ToolError(str(error)) from None
+    with _store(ctx) as store:
+        id = await store.memory.remember(ctx.agent, ctx.user, text, ctx.idempotency_key)
     return f"Remembered as {id}."
 
 
@@ -35,17 +39,16 @@ async def recall(query: str, ctx: ToolContext) -> list[dict[str, str]]:
     Args:
         query: Words that the facts may hold. Leave it empty for the newest.
     """
-    try:
-        found = await _store(ctx).memory.recall(ctx.agent, ctx.user, query)
-    except Refused as error:
-        raise ToolError(str(error)) from None
+    with _store(ctx) as store:
+        found = await store.memory.recall(ctx.agent, ctx.user, query)
     return [{"id": m.id, "text": m.text, "date": m.created_at.date().isoformat()} for m in found]
 
 
 @tool(idempotent=True)
 async def forget(id: str, ctx: ToolContext) -> str:
     """Delete a fact that you have kept, by the id that recall gave."""
-    gone = await _store(ctx).memory.forget(ctx.agent, ctx.user, id)
+    with _store(ctx) as store:
+        gone = await store.memory.forget(ctx.agent, ctx.user, id)
     return "Forgotten." if gone else "You have no fact with that id."
 
 

@@ -25,11 +25,12 @@ CANCEL_GRACE_SECONDS = 3
 """A cancelled run's tool may still finish in this time, and then its result is kept."""
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
 PREPARE_ATTEMPTS = 6
+WORKER_LOST = "its worker stopped during the call"
 
 
 async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> ToolOutcome:
     if attempt.may_have_started and not given.idempotent:
-        return ToolOutcome(status="unknown", text="its worker stopped during the call")
+        return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
         served, tool, ctx = await _prepare(runtime, given)
     except NotHere as error:
@@ -45,7 +46,7 @@ async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> Too
             attempt.note(idle_until=attempt.number)
         raise again(explain(error), backoff(attempt.tries), "ToolUnavailable") from None
     if attempt.may_have_started and not tool.policy.idempotent:
-        return ToolOutcome(status="unknown", text="its worker stopped during the call")
+        return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
         values = tool.parse(given.arguments)
     except Exception as error:

@@ -19,7 +19,11 @@ def sanitize_name(name: str, prefix: str = "") -> str:
     form = _FORBIDDEN.sub("_", name)
     if len(prefix + form) <= MAX_LENGTH and (name == form or re.search("[a-zA-Z]", form)):
         return prefix + form
-    return (prefix + form)[: MAX_LENGTH - 9] + "_" + digest(name, length=8)
+    return with_digest(prefix + form, name)
+
+
+def with_digest(form: str, name: str) -> str:
+    return f"{form[: MAX_LENGTH - 9]}_{digest(name, length=8)}"
 
 
 def resolve_name(said: str, names: Collection[str]) -> str | None:

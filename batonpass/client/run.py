@@ -95,6 +95,7 @@ class Run(Generic[OutputT]):
         return requests
 
     async def _glance(self, besides: Collection[str]) -> list[Request] | None:
+        """What `wait` returns, or None if it must go on waiting."""
         address = await self._where()
         if not address.position:
             # The attribute needs no worker, and spares one a query while the run is busy.
@@ -105,12 +106,11 @@ class Run(Generic[OutputT]):
             if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
                 return None
         status = await self.status()
-        requests = [request for request in status.pending if request.id not in besides]
-        return requests or (
-            []
-            if status.state == "idle" or (status.state == "closed" and address.position)
-            else None
-        )
+        if requests := [request for request in status.pending if request.id not in besides]:
+            return requests
+        # A root counts as ended only once Temporal says so, at a later glance.
+        at_rest = ("idle", "closed") if address.position else ("idle",)
+        return [] if status.state in at_rest else None
 
     async def status(self) -> Status:
         """This agent, now. It needs a worker."""

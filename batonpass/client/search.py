@@ -9,16 +9,16 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, get_args
+from typing import TYPE_CHECKING, TypedDict, TypeVar, get_args
 
 from temporalio.client import (
     WorkflowExecution,
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
 )
-from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
+from batonpass.client.clauses import STATUSES, among, equal, status_is
 from batonpass.client.lookup import describe
 from batonpass.client.requests import posted_by
 from batonpass.types import attributes
@@ -38,14 +38,6 @@ logger = logging.getLogger("batonpass")
 DEFAULT_LIMIT, MAX_LIMIT = 50, 1000
 LOOKUPS_AT_ONCE = 16
 
-STATUSES: dict[RunStatus, WorkflowExecutionStatus] = {
-    "running": WorkflowExecutionStatus.RUNNING,
-    "completed": WorkflowExecutionStatus.COMPLETED,
-    "failed": WorkflowExecutionStatus.FAILED,
-    "cancelled": WorkflowExecutionStatus.CANCELED,
-    "terminated": WorkflowExecutionStatus.TERMINATED,
-    "timed_out": WorkflowExecutionStatus.TIMED_OUT,
-}
 _NAMES = {status: name for name, status in STATUSES.items()}
 
 
@@ -71,12 +63,13 @@ async def find_requests(
 ) -> Page[Request]:
     _check_types({"agent": agent, "label": label})
     _check_choice("kind", kind, get_args(RequestKind))
-    clauses = [_status_is("running"), *_private(client, {attributes.LABEL: label})]
+    encrypted = client.store.keys is not None
+    clauses = [status_is("running"), *equal({attributes.LABEL: label}, private=encrypted)]
     kinds = [kind] if kind else get_args(RequestKind)
-    clauses.append(_among(attributes.WAITING, attributes.waiting(kinds, ())))
+    clauses.append(among(attributes.WAITING, attributes.waiting(kinds, ())))
     if agent is not None:
         tags = [attributes.agent_tag(agent), attributes.MANY_AGENTS]
-        clauses.append(_among(attributes.WAITING, tags))
+        clauses.append(among(attributes.WAITING, tags))
 
     unreadable: dict[str, BatonpassError] = {}
 
@@ -110,7 +103,7 @@ async def find_runs(
     _check_choice("status", status, STATUSES)
     # A terminated run keeps the state that it was last in.
     statuses = {each for each in (status, state and "running") if each}
-    temporals = ["ExecutionStatus != 'ContinuedAsNew'", *map(_status_is, statuses)]
+    temporals = ["ExecutionStatus != 'ContinuedAsNew'", *map(status_is, statuses)]
     if since := filters.get("since"):
         temporals.append(f"StartTime >= '{since.astimezone(UTC).isoformat()}'")
 
@@ -120,8 +113,12 @@ async def find_runs(
         attributes.STATE: state,
         attributes.ROOT: root,
     }
-    private = {attributes.GROUP: filters.get("group"), attributes.LABEL: filters.get("label")}
-    ours = [*_equal(public), *_private(client, private | {attributes.TASK: task})]
+    private = {
+        attributes.GROUP: filters.get("group"),
+        attributes.LABEL: filters.get("label"),
+        attributes.TASK: task,
+    }
+    ours = [*equal(public), *equal(private, private=client.store.keys is not None)]
     with_children = filters.get("children") or root is not None or task is not None
     roots = [] if with_children else [f"{attributes.TASK.name} IS NULL"]
 
@@ -238,27 +235,3 @@ def _check_types(filters: Mapping[str, object]) -> None:
 def _check_choice(name: str, value: str | None, choices: Iterable[str]) -> None:
     if value is not None and value not in choices:
         raise Refused(f"{name} must be one of: {', '.join(choices)}.")
-
-
-def _status_is(status: RunStatus) -> str:
-    return f"ExecutionStatus = '{STATUSES[status].name.title().replace('_', '')}'"
-
-
-def _private(client: "Client", texts: Mapping[SearchAttributeKey[str], str | None]) -> list[str]:
-    return _equal(texts, private=client.store.keys is not None)
-
-
-def _equal(texts: Mapping[SearchAttributeKey[str], str | None], private: bool = False) -> list[str]:
-    return [
-        f"{key.name} = {_quoted(attributes.keyword(text, private=private))}"
-        for key, text in texts.items()
-        if text is not None
-    ]
-
-
-def _among(key: SearchAttributeKey[Any], texts: Iterable[str]) -> str:
-    return f"{key.name} IN ({', '.join(map(_quoted, texts))})"
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "\\'") + "'"
