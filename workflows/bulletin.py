@@ -1,42 +1,26 @@
-"""Requests, decisions and ignored signals are written to history, where `Run.events` reads them.
+"""The desk's news goes into the memo, where it can be read without a worker.
 
-Each bulletin replaces the last in the memo, but history keeps them all.
+The latest bulletin lists the open requests, for the inbox. History keeps them all, for events.
 """
 
 from temporalio import workflow
+from temporalio.common import RawValue
 
-from batonpass.types.events import BULLETIN_MEMO, Bulletin
 from batonpass.types.payloads import pack
+from batonpass.types.requests import BULLETIN_MEMO
 from batonpass.workflows.execution import Execution, wait
 
 
-class Bulletins:
-    """Made with the execution, since signals are handled before its loop begins."""
+async def publish(run: Execution) -> None:
+    desk = run.desk
+    if not workflow.info().continued_run_id:
+        # A retry tells its open requests again, since they were out of reach in between.
+        desk.news.requests = desk.pending()
+    while True:
+        await wait(desk.has_news)
+        workflow.upsert_memo({BULLETIN_MEMO: pack(desk.bulletin())})
 
-    def __init__(self, run: Execution) -> None:
-        self.run = run
-        self._mark()
-        if not workflow.info().continued_run_id:
-            # A retry tells its open requests again, since they were out of reach in between.
-            self.told, self.changes = set[str](), -1
 
-    async def publish(self) -> None:
-        state, desk = self.run.state, self.run.desk
-        while True:
-            await wait(lambda: desk.changes != self.changes or state.ignored is not self.ignored)
-            decisions, known = state.desk.decisions[self.decided :], set(map(id, self.ignored))
-            told = self.told - {each.request.id for each in decisions}
-            news = Bulletin(
-                decisions=decisions,
-                requests=[each for each in desk.pending() if each.id not in told],
-                ignored=[each for each in state.ignored if id(each) not in known],
-            )
-            self._mark()
-            if news.decisions or news.requests or news.ignored:
-                workflow.upsert_memo({BULLETIN_MEMO: pack(news)})
-
-    def _mark(self) -> None:
-        state, desk = self.run.state, self.run.desk
-        self.told = {each.id for each in desk.pending()}
-        self.decided, self.changes = len(state.desk.decisions), desk.changes
-        self.ignored = state.ignored
+def memo() -> dict[str, RawValue]:
+    """For the next execution, to which Temporal would give the memo that this one began with."""
+    return {key: RawValue(payload) for key, payload in workflow.info().raw_memo.items()}

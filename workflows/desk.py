@@ -11,7 +11,7 @@ from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Answer, Decision, Ticket, Withdrawal
-from batonpass.workflows import board, notices, summaries
+from batonpass.workflows import notices, summaries
 from batonpass.workflows.execution import Execution, Halted, cause_of, wait
 from batonpass.workflows.rules.desk import needs_types
 
@@ -79,7 +79,6 @@ async def staff(run: Execution) -> None:
     desk = run.desk
     run.serve(_expire(run), "a request's expiry")
     run.serve(notices.post(run), "a request's hooks")
-    run.serve(board.keep_posted(run), "posting its requests")
     consulted: set[str] = set()
     seen = -1
 

@@ -12,7 +12,7 @@ from batonpass.types.activities import CLOSE, SEAL, CloseInput, SealInput
 from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.types.start import RunInput
-from batonpass.workflows import board, conversation, display, notices, summaries
+from batonpass.workflows import bulletin, conversation, display, notices, summaries
 from batonpass.workflows.execution import Ending, Execution, bounded, cause_of, wait
 from batonpass.workflows.rules import inbox
 from batonpass.workflows.rules.lifecycle import hand_back, result_of
@@ -116,7 +116,7 @@ async def _settle(run: Execution) -> None:
     """Wait for children, hooks and handlers. A cancellation meanwhile hurries them."""
 
     def quiet() -> bool:
-        owed = run.desk.outbox or notices.owed(run)
+        owed = run.desk.outbox or run.desk.has_news() or notices.owed(run)
         return not (run.chores or owed) and workflow.all_handlers_finished()
 
     def hurried() -> bool:
@@ -137,7 +137,7 @@ async def _seal(run: Execution) -> None:
 
 async def _continue(run: Execution) -> None:
     given = RunInput(agent=run.state.first_agent, checkpoint=run.state)
-    workflow.continue_as_new(bounded(pack(given)), memo=board.memo())
+    workflow.continue_as_new(bounded(pack(given)), memo=bulletin.memo())
 
 
 async def _save(run: Execution) -> None:

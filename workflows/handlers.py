@@ -68,6 +68,7 @@ async def receive(run: Execution, name: str, payloads: Sequence[RawValue]) -> Re
         )
     entry = Ignored(at=workflow.now(), name=shorten(name, 100), cause=shorten(cause, 1000))
     run.state.ignored = [*run.state.ignored, entry][-IGNORED_KEPT:]
+    run.desk.news.ignored.append(entry)
     return Receipt(outcome="refused", cause=cause)
 
 

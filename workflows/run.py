@@ -18,8 +18,16 @@ from temporalio.common import RawValue
 from batonpass.types.activities import ArtifactPage
 from batonpass.types.payloads import pack
 from batonpass.types.start import WORKFLOW
-from batonpass.workflows import children, conversation, desk, display, ending, handlers, treasury
-from batonpass.workflows.bulletin import Bulletins
+from batonpass.workflows import (
+    bulletin,
+    children,
+    conversation,
+    desk,
+    display,
+    ending,
+    handlers,
+    treasury,
+)
 from batonpass.workflows.execution import Ending, Execution, Halted, wait
 from batonpass.workflows.opening import open_execution
 from batonpass.workflows.rules.inbox import is_awake
@@ -59,7 +67,6 @@ class AgentRun:
     @workflow.init
     def __init__(self, *given: Any) -> None:
         self.execution = open_execution(given)
-        self.bulletins = Bulletins(self.execution)
 
     @workflow.run
     async def run(self, *given: Any) -> Any:
@@ -67,7 +74,7 @@ class AgentRun:
         run.serve(children.supervise(run), "starting a child")
         run.serve(treasury.keep_books(run), "its budget")
         run.serve(desk.staff(run), "a request")
-        run.serve(self.bulletins.publish(), "its bulletin")
+        run.serve(bulletin.publish(run), "its bulletin")
         run.serve(display.keep_current(run), "its display")
         run.serve(ending.watch_history(run), "continuing as new")
         looping = run.serve(loop(run), "its loop")

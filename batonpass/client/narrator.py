@@ -20,9 +20,9 @@ from batonpass.types.activities import (
     TurnResult,
 )
 from batonpass.types.checkpoint import Handback
-from batonpass.types.events import BULLETIN_MEMO, Bulletin, Event
+from batonpass.types.events import Event
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
-from batonpass.types.requests import Request
+from batonpass.types.requests import BULLETIN_MEMO, Bulletin, Request
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 

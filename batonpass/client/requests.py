@@ -9,7 +9,7 @@ from batonpass.client import orders
 from batonpass.client.lookup import describe
 from batonpass.client.recovery import checkpoint_of
 from batonpass.types.control import Receipt
-from batonpass.types.requests import BOARD_MEMO, Answer, Board, Request
+from batonpass.types.requests import BULLETIN_MEMO, Answer, Bulletin, Request
 from batonpass.workflows.rules.desk import Desk
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ async def open_requests(client: "Client", address: orders.Address) -> list[Reque
 async def posted_by(client: "Client", root: WorkflowExecutionDescription) -> list[Request]:
     if not orders.is_open(root):
         return []
-    requests = Board.model_validate(await root.memo_value(BOARD_MEMO, {})).requests
+    requests = Bulletin.model_validate(await root.memo_value(BULLETIN_MEMO, {})).pending
     if requests is None:
         requests = Desk((await checkpoint_of(client, root.id)).desk).pending()
     # With no worker up, nothing has taken down those that have expired.

@@ -8,20 +8,10 @@ from pydantic import Field
 from batonpass.types.base import Json, JsonObject, Wire, tag
 from batonpass.types.checkpoint import EndStatus
 from batonpass.types.messages import Call
-from batonpass.types.requests import Decision, Ignored, Request
+from batonpass.types.requests import Decision, Request
 from batonpass.types.result import TaskInfo
 from batonpass.types.steps import Mode
 from batonpass.types.usage import Usage
-
-BULLETIN_MEMO = "batonpass.news"
-
-
-class Bulletin(Wire):
-    """What a workflow has done since its last bulletin that leaves no other trace in history."""
-
-    requests: list[Request] = []
-    decisions: list[Decision] = []
-    ignored: list[Ignored] = []
 
 
 class BaseEvent(Wire):

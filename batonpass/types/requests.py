@@ -13,7 +13,7 @@ RequestKind = Literal["approval", "question", "input", "authorization", "unknown
 HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
 
-BOARD_MEMO = "batonpass.pending"
+BULLETIN_MEMO = "batonpass.bulletin"
 
 
 class Question(Wire):
@@ -56,13 +56,6 @@ class Request(Question):
 
     def matches(self, agent: str | None, kind: RequestKind | None) -> bool:
         return agent in (None, self.agent) and kind in (None, self.kind)
-
-
-class Board(Wire):
-    """What a root's memo holds."""
-
-    requests: list[Request] | None = []
-    """None if they take too much room, and the run must be asked."""
 
 
 class Answer(Strict):
@@ -165,6 +158,20 @@ class Ignored(Wire):
     at: datetime
     name: str
     cause: str
+
+
+class Bulletin(Wire):
+    """What has happened at a desk since its last bulletin, and what still waits there."""
+
+    requests: list[Request] = []
+    decisions: list[Decision] = []
+    ignored: list[Ignored] = []
+    earlier: list[Request] | None = []
+    """The other open requests. None if they take too much room, and must be had by replay."""
+
+    @property
+    def pending(self) -> list[Request] | None:
+        return None if self.earlier is None else [*self.earlier, *self.requests]
 
 
 class Register(Wire):

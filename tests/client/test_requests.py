@@ -54,7 +54,11 @@ async def test_a_request_too_long_for_the_memo_is_listed_whole(serve):
     model = ScriptedModel({"A": [call("refund", amount=1, order=order)]})
     async with serve(Agent("A", tools=[refunder()]), model=model) as client:
         run = await client.start("A", "go")
-        await run.wait()
+        [request] = await run.wait()
+        assert await run.pending() == [request]
+        with pytest.raises(Refused):
+            await run.approve("to make a bulletin that has no room to repeat it")
+    assert b"long long" not in (await run.handle.describe()).raw_description.SerializeToString()
     assert [request.arguments["order"] for request in await run.pending()] == [order]
 
 

@@ -1,11 +1,13 @@
 """The root's books: which requests are open in the tree, and how the others ended."""
 
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 from batonpass.types.errors import Refused
 from batonpass.types.requests import (
     Answer,
+    Bulletin,
     Decision,
     Notice,
     Register,
@@ -14,12 +16,18 @@ from batonpass.types.requests import (
     Withdrawal,
 )
 
+# Recorded histories depend on this: changing it needs a `workflow.patched` marker.
+EARLIER_BYTES = 16 * 2**10
+"""Each bulletin repeats the requests that still wait, so there is a limit to them."""
+
 
 class Desk:
     def __init__(self, register: Register) -> None:
         self.books = register
         self.outbox: list[Decision] = []
         """Decisions that their agents have yet to be told."""
+        self.news = Bulletin()
+        """What no bulletin has told yet."""
         self.changes = 0
         self._ended = {decision.request.id: decision for decision in register.decisions}
 
@@ -47,6 +55,7 @@ class Desk:
         if not self.holds(ticket):
             return
         ticket.answerers = []
+        self.news.requests.append(ticket.request)
         self.changes += 1
         if ticket.notify:
             self.books.notices.append(Notice(request=ticket.request))
@@ -58,6 +67,19 @@ class Desk:
             post.setdefault(decision.request.run_id, []).append(decision)
         self.outbox = []
         return post
+
+    def has_news(self) -> bool:
+        return bool(self.news.requests or self.news.decisions or self.news.ignored)
+
+    def bulletin(self) -> Bulletin:
+        """Take the news. A request that has come and gone is told only by its decision."""
+        news, self.news = self.news, Bulletin()
+        new, pending = {request.id for request in news.requests}, self.pending()
+        news.requests = [request for request in pending if request.id in new]
+        earlier = [request for request in pending if request.id not in new]
+        sizes = accumulate(len(request.encode()) for request in earlier)
+        news.earlier = earlier if all(size <= EARLIER_BYTES for size in sizes) else None
+        return news
 
     def earlier(self, answer: Answer) -> Decision | None:
         """The decision that this very answer made, if it has been delivered before."""
@@ -133,6 +155,7 @@ class Desk:
         decision = Decision(request=request, ok=ok, at=now, arguments=arguments, **fields)
         del self.books.open[request.id]
         self.books.decisions.append(decision)
+        self.news.decisions.append(decision)
         self._ended[request.id] = decision
         self.changes += 1
         for notice in self.books.notices:

@@ -20,7 +20,7 @@ from batonpass.types.start import WORKFLOW, RunInput
 if TYPE_CHECKING:
     from batonpass.client.client import Client
 
-RETRY_OF = "retry_of"
+RETRY_OF = "batonpass.retry_of"
 """The memo in which a retry names the execution that it takes up."""
 
 

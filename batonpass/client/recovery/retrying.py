@@ -34,12 +34,12 @@ from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import pack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.summaries import text
+from batonpass.workflows.markdown import text
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client
 
-_CALLER = "retry_key"
+_CALLER = "batonpass.retry_key"
 _SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
 """Search attributes that a caller may not set."""
 
