@@ -12,7 +12,7 @@ from batonpass.types.base import explain
 from batonpass.types.payloads import pack, unpack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows import summaries
+from batonpass.workflows.markdown import text
 
 
 async def run_agent(
@@ -38,6 +38,6 @@ async def run_agent(
         task_queue=task_queue,
         result_type=RawValue,
         parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-        static_summary=summaries.text(agent),
+        static_summary=text(agent),
     )
     return unpack(raw, Result)

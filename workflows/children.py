@@ -21,7 +21,6 @@ from batonpass.types.start import WORKFLOW, Delegation, RunInput
 from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution, Halted, LimitReached, cause_of, wait
 from batonpass.workflows.rules.lifecycle import conversation_key
-from batonpass.workflows.treasury import is_over
 from batonpass.workflows.turn import refresh_profile
 
 ID_TAKEN_ATTEMPTS = 30
@@ -152,7 +151,7 @@ async def _relay_orders(
         if (run.ending and run.ending.abort) or (run.aborted and task.mode != "spawned"):
             return "cancel"
         if run.ending:
-            return "stop" if is_over(run) else "pause"
+            return "stop" if run.is_over else "pause"
         return "close" if run.dismissing else None
 
     def has_news() -> bool:

@@ -8,14 +8,13 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from batonpass.types.checkpoint import Checkpoint, Task
-from batonpass.types.control import Addressed, Receipt, Send, Spawn
+from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.workflows import desk
 from batonpass.workflows.execution import Execution, wait
 from batonpass.workflows.rules import inbox
 from batonpass.workflows.rules.tasks import Tasks
-from batonpass.workflows.treasury import is_over
 
 Change = Callable[[Checkpoint, Tasks], Receipt | None]
 
@@ -29,7 +28,7 @@ async def send(run: Execution, message: Send) -> Receipt:
             inbox.send(state, message)
             withdrawing = message.withdraw
 
-    if is_over(run) and not message.to and not workflow.current_update_info():
+    if run.is_over and not message.to and not workflow.current_update_info():
         # A signal cannot be refused, so the result lists it as unread.
         change(run.state, run.tasks)
         return Receipt()
@@ -41,8 +40,13 @@ async def send(run: Execution, message: Send) -> Receipt:
     return receipt
 
 
-async def interrupt(run: Execution, order: Addressed) -> Receipt:
-    receipt = await _apply(run, "interrupt", order, lambda state, _: inbox.interrupt(state))
+async def interrupt(run: Execution, order: Once) -> Receipt:
+    def change(state: Checkpoint, _: Tasks) -> None:
+        if not inbox.is_repeat(state, order):
+            inbox.interrupt(state)
+            inbox.remember(state, order)
+
+    receipt = await _apply(run, "interrupt", order, change)
     if not order.to:
         await _drop_doomed_requests(run)
     return receipt
@@ -91,7 +95,7 @@ async def _apply(run: Execution, name: str, order: Addressed, change: Change) ->
 
 
 def _way_to(run: Execution, order: Addressed) -> list[Task]:
-    if is_over(run):
+    if run.is_over:
         raise inbox.Closed(f"{run.state.agent} is closed")
     return list(inbox.descend(run.state, order.to))
 

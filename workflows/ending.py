@@ -24,8 +24,6 @@ RECEIVED_BYTES = 32 * 2**20
 """What was offloaded to the store is small in history, but a replay loads it all."""
 OVERDUE_EVENTS = 20_000
 
-GOES_ON = ("continue", "paused", "idle")
-
 
 async def finish(run: Execution) -> None:
     """The agent has answered, or was told to close."""
@@ -94,13 +92,14 @@ async def wind_down(run: Execution) -> Any:
     if not run.is_root or _ending(run).status == "continue":
         await run.guard(_seal(run), "storing its log")
         await _settle(run)
-    if _ending(run).status not in GOES_ON:
+    if _ending(run).is_final:
         run.closed = True
         await _save(run)
+    run.read_clock()
     if _ending(run).status == "continue":
         await run.guard(_continue(run), "continuing as new")
     ending = _ending(run)
-    if ending.status not in GOES_ON:
+    if ending.is_final:
         await _close(run, ending)
     return await _deliver(run, ending)
 
@@ -174,7 +173,10 @@ async def _deliver(run: Execution, ending: Ending) -> Any:
     if run.is_root and ending.status in ("done", "incomplete"):
         done = ending.status == "done"
         return bounded(pack(result_of(run.state, done, ending.reason, ending.limit), whole=True))
-    if not run.is_root:
+    unread = None
+    # Again if a message comes meanwhile, or the parent would never hear of it.
+    while not run.is_root and unread != len(run.state.inbox):
+        unread = len(run.state.inbox)
         handback = hand_back(run.state, ending.status, ending.reason, ending.limit)
         if ending.status not in ("failed", "cancelled"):
             return bounded(pack(handback))

@@ -58,6 +58,11 @@ class Ending:
     """Cancel what is in flight. Otherwise activities finish, and children pause."""
 
     @property
+    def is_final(self) -> bool:
+        """Otherwise another execution goes on from here, with no retry."""
+        return self.status not in ("continue", "paused", "idle")
+
+    @property
     def rank(self) -> int:
         order = (
             "continue",
@@ -152,6 +157,10 @@ class Execution:
     @property
     def is_root(self) -> bool:
         return self.state.place is None
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.ending and self.ending.is_final)
 
     @property
     def halted(self) -> bool:

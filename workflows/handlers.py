@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from batonpass.types.base import Wire, explain, shorten
-from batonpass.types.control import Addressed, Receipt, Send, Spawn
+from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
 from batonpass.types.payloads import unpack
@@ -46,7 +46,7 @@ async def _family(run: Execution, news: FamilySignal) -> Receipt:
 HANDLERS: dict[str, tuple[type[Wire], Callable[[Execution, Any], Awaitable[Receipt]]]] = {
     "answer": (Answer, desk.answer),
     "send": (Send, control.send),
-    "interrupt": (Addressed, control.interrupt),
+    "interrupt": (Once, control.interrupt),
     "close": (Addressed, control.close),
     "spawn": (Spawn, control.spawn),
     FAMILY_SIGNAL: (FamilySignal, _family),
@@ -73,8 +73,8 @@ async def receive(run: Execution, name: str, payloads: Sequence[RawValue]) -> Re
 
 
 def _read(kind: type[Wire], payloads: Sequence[RawValue]) -> Wire:
-    if not payloads and kind is Addressed:
-        return Addressed()
+    if not payloads and kind in (Addressed, Once):
+        return kind()
     if len(payloads) != 1:
         raise Refused(f"malformed: expected one JSON object, got {len(payloads)} payloads")
     return unpack(payloads[0], kind)

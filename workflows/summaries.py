@@ -3,7 +3,7 @@
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.requests import Notice, Request
 from batonpass.types.steps import BaseStep
-from batonpass.workflows.markdown import text as text
+from batonpass.workflows.markdown import text
 
 
 def turn(state: Checkpoint) -> str:

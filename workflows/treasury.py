@@ -56,10 +56,10 @@ async def _keep_time(run: Execution) -> None:
         return is_paused(run), None if run.state.stale else run.ledger.deadline
 
     def changed() -> bool:
-        return is_over(run) or reading() != last
+        return run.is_over or reading() != last
 
     # It runs on while the execution drains to continue as new, which can take as long as a tool.
-    while not is_over(run):
+    while not run.is_over:
         paused, deadline = last = reading()
         run.clock_since = None if paused else workflow.time()
         if paused or not deadline:
@@ -71,8 +71,3 @@ async def _keep_time(run: Execution) -> None:
         else:
             await wait(lambda: changed() or not run.state.finish)
         run.read_clock()
-
-
-def is_over(run: Execution) -> bool:
-    going_on = run.ending is None or run.ending.status in ("continue", "paused", "idle")
-    return run.closed or not going_on

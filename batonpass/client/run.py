@@ -20,7 +20,7 @@ from batonpass.store.segments import read_log
 from batonpass.types import attributes
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
-from batonpass.types.control import Addressed, Receipt, Send, Spawn
+from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import BatonpassError, Refused, RunFailed
 from batonpass.types.events import Event
 from batonpass.types.messages import Entry
@@ -202,7 +202,7 @@ class Run(Generic[OutputT]):
 
     async def interrupt(self) -> Receipt:
         """Stop what the agent is doing. It goes idle, and keeps its unread messages."""
-        return await self._order("interrupt", Addressed())
+        return await self._order("interrupt", Once(id=uuid.uuid4().hex))
 
     async def close(self) -> Receipt:
         """Interrupt the agent and end it, those under it first. Closing twice does nothing more."""

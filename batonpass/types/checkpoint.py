@@ -117,7 +117,7 @@ class Checkpoint(Wire):
     ignored: list[Ignored] = []
     inbox: list[Letter] = []
     seen: list[str] = []
-    """The ids of recent messages."""
+    """The ids of recent messages and interrupts."""
     conversation: Conversation | None = None
     long_lived: bool = False
     idle: bool = False
@@ -141,7 +141,6 @@ class Handback(Wire):
 
     status: EndStatus
     output: Json = None
-    last_agent: str
     reason: str | None = None
     limit: Limit | None = None
     return_to: str | None = None

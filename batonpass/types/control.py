@@ -24,10 +24,15 @@ class Letter(Wire):
     by: str | None = None
 
 
-class Send(Addressed):
-    text: str = Field(min_length=1, max_length=MAX_MESSAGE_CHARS)
+class Once(Addressed):
+    """An order that must not take effect twice."""
+
     id: str | None = Field(default=None, max_length=200)
-    """A second message with this id is dropped."""
+    """A second delivery with this id is dropped."""
+
+
+class Send(Once):
+    text: str = Field(min_length=1, max_length=MAX_MESSAGE_CHARS)
     wake: StrictBool = True
     withdraw: StrictBool = False
     """Also reject the open requests of this agent and those under it."""

@@ -1,11 +1,16 @@
 """Long-lived agents, and messages to any run."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
+from temporalio.service import RPCError
 
-from batonpass import Agent, Budget, Hooks, Refused, RunNotFound, tool
+from batonpass import Agent, Budget, Hooks, ModelError, Refused, RunNotFound, tool
+from batonpass.client import orders
 from batonpass.testing import ScriptedModel, call
+from batonpass.types import Receipt
+from batonpass.types.payloads import pack
 from tests.teams import Gates, also_continuing_as_new, asked, heard, statuses_become, tree
 from tests.trees import results
 from tests.waiting import eventually, requests
@@ -84,6 +89,40 @@ async def test_an_interrupt_stops_a_turn_or_a_child_and_keeps_unread_messages(se
         assert await settled(run) == ("idle", "Think kept Delegate Report", 0)
     [(text, is_error)] = results(model.requests[-1])
     assert is_error and "interrupted" in text
+
+
+async def test_an_interrupt_that_is_delivered_twice_spares_the_message_after_it(serve, monkeypatch):
+    model, sent = ScriptedModel({"Chat": echo}), []
+
+    async def note(client, run_id, name, order):
+        sent.append((name, pack(order)))
+        return Receipt(outcome="queued")
+
+    async with serve(Agent("Chat"), model=model) as client:
+        run = await client.spawn("Chat")
+    monkeypatch.setattr(orders, "deliver", note)
+    await run.interrupt()
+    await run.send("instead")
+    # As when updates time out: their signals arrive, and then they do too.
+    for name, payload in sent * 2:
+        await run.handle.signal(name, payload)
+    async with serve(Agent("Chat"), model=model):
+        assert await settled(run) == ("idle", "instead", 0)
+
+
+async def test_after_an_interrupt_the_model_reads_what_a_plan_had_finished(serve):
+    gates = Gates()
+    tasks = [{"id": name, "agent": "Worker", "prompt": f"{name} job"} for name in ("quick", "slow")]
+    model = ScriptedModel({"Lead": [call("plan", tasks=tasks), "Done."], "Worker": gates.line})
+    async with serve(Agent("Lead", team=[Agent("Worker")], planner=True), model=model) as client:
+        run = await client.start("Lead", "Go")
+        gates.open("quick job")
+        await statuses_become(run, "done", "running")
+        await run.interrupt()
+        await run.send("Report")
+        await run.result()
+    [(text, is_error)] = results(model.requests[-1])
+    assert is_error and '"status":"done","result":"quick job"' in text and "cancelled" in text
 
 
 async def test_an_interrupted_delegate_holds_its_parent_up_and_a_closed_one_is_an_error(serve):
@@ -200,6 +239,26 @@ async def test_a_message_that_comes_after_the_end_is_refused_or_listed_as_unread
             gates.open(name)
         result = await run.result()
     assert (result.unread, result.tasks[0].unread) == (["For Lead"], ["For Worker"])
+
+
+async def test_no_message_is_lost_to_a_child_in_the_act_of_failing(serve):
+    gates, sent = Gates(), []
+
+    async def fail(request):
+        await gates.through("working")
+        raise ModelError("the provider is down")
+
+    model = ScriptedModel({"Lead": [call("Worker", input="Go"), "Done."], "Worker": fail})
+    async with serve(Agent("Lead", subagents=[Agent("Worker").delegate]), model=model) as client:
+        run = await client.start("Lead", "Go")
+        await gates.reached("working")
+        [child] = await run.children()
+        gates.open("working")
+        with suppress(RPCError):  # It has closed.
+            for number in range(20):
+                await child.handle.signal("send", {"text": str(number)})
+                sent.append(str(number))
+        assert (await run.result()).tasks[0].unread == sent
 
 
 async def test_messages_that_race_with_parking_and_continue_as_new_are_read_once_in_order(serve):

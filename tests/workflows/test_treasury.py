@@ -1,6 +1,7 @@
 """Budgets, in real trees. `rules/test_ledger.py` tries the orders in which messages can arrive."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -207,3 +208,27 @@ async def test_the_clock_stands_while_a_grandchild_waits_for_a_person(serve):
         assert (await run.result()).status == "done"
         assert count([await run.handle.fetch_history()], "timer_started") > waited > 0
     assert len(asked(model, "Leaf")) == 2
+
+
+async def test_the_clock_loses_no_time_when_an_agent_continues_as_new_or_is_parked(serve):
+    @tool
+    async def work() -> str:
+        await asyncio.sleep(0.1)
+        return "worked"
+
+    async def seconds_at_start(id):
+        history = await client.temporal.get_workflow_handle(id).fetch_history()
+        given = history.events[0].workflow_execution_started_event_attributes.input.payloads[0]
+        return json.loads(given.data)["checkpoint"]["accounts"].get("seconds", 0)
+
+    model = ScriptedModel({"A": [*[call("work")] * 3, "Done."], "B": [call("work"), "1", "2"]})
+    agents = [Agent(name, tools=[work]) for name in "AB"]
+    async with serve(*agents, model=model, max_history_events=20) as client:
+        continued = await client.start("A", "Go")
+        parked = await (await client.spawn("A")).spawn("B", "Go")
+        await parked.wait()
+        await parked.send("Again")
+        await parked.wait()
+        await continued.result()
+    assert await seconds_at_start(continued.id) >= 0.1
+    assert await seconds_at_start(parked.id) >= 0.1

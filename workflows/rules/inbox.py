@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import Checkpoint, Task
-from batonpass.types.control import Letter, Send, Spawn
+from batonpass.types.control import Letter, Once, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.steps import Assignment
 from batonpass.workflows.rules.ledger import Ledger
@@ -29,8 +29,13 @@ def has_work(state: Checkpoint) -> bool:
     return is_awake(state) or state.stale or any(t.status == "queued" for t in state.tasks)
 
 
-def is_repeat(state: Checkpoint, message: Send) -> bool:
-    return message.id in state.seen
+def is_repeat(state: Checkpoint, order: Once) -> bool:
+    return order.id in state.seen
+
+
+def remember(state: Checkpoint, order: Once) -> None:
+    if order.id:
+        state.seen = [*state.seen, order.id][-REMEMBERED_IDS:]
 
 
 def send(state: Checkpoint, message: Send) -> None:
@@ -39,8 +44,7 @@ def send(state: Checkpoint, message: Send) -> None:
     if len(state.inbox) >= CAPACITY:
         raise Refused(f"the inbox of {state.agent} is full ({CAPACITY} unread messages)")
     state.inbox.append(Letter(text=message.text, wake=message.wake, by=message.by))
-    if message.id:
-        state.seen = [*state.seen, message.id][-REMEMBERED_IDS:]
+    remember(state, message)
 
 
 def interrupt(state: Checkpoint) -> None:

@@ -145,7 +145,6 @@ def hand_back(
     return Handback(
         status=status,
         output=state.output,
-        last_agent=state.agent,
         reason=reason,
         limit=limit,
         return_to=finish.return_to if finish else None,

@@ -13,7 +13,7 @@ from batonpass.workflows.execution import Execution, Halted, LimitReached, cause
 from batonpass.workflows.steps.finish import finish
 from batonpass.workflows.steps.gate import pass_gate
 from batonpass.workflows.steps.handoff import hand_off
-from batonpass.workflows.steps.tasks import run_tasks
+from batonpass.workflows.steps.tasks import abandon_tasks, run_tasks
 from batonpass.workflows.steps.tool import call_tool
 
 EXECUTORS: dict[str, Callable[[Execution, Any], Awaitable[None]]] = {
@@ -73,10 +73,7 @@ async def abandon(run: Execution) -> None:
     await wait(lambda: all(task.mode == "spawned" for task in run.tasks.running.values()))
     for step in state.steps:
         if isinstance(step, RunTasks):
-            for task in run.tasks.of(step):
-                if task.status in ("queued", "idle"):
-                    run.tasks.mark(task, "cancelled")
-                    await desk.drop(run, task, "the agent was interrupted")
+            await abandon_tasks(run, step)
         if step.result is None:
             unknown = (isinstance(step, CallTool) and step.in_flight) or (
                 step.ask and step.ask.kind == "unknown_outcome"

@@ -2,6 +2,7 @@
 
 from batonpass.types.checkpoint import Task
 from batonpass.types.steps import Assignment, Finish, RunTasks
+from batonpass.workflows import desk
 from batonpass.workflows.execution import Execution, Halted, LimitReached
 from batonpass.workflows.rules.lifecycle import reopen
 from batonpass.workflows.rules.reports import report_plan, report_task
@@ -36,6 +37,21 @@ async def run_tasks(run: Execution, step: RunTasks) -> None:
         conclude(run, step, text, is_error=last.status not in ("done", "asking"))
         if last.status == "done" and last.assignment.return_to:
             _return_up(run, last, last.assignment.return_to)
+
+
+async def abandon_tasks(run: Execution, step: RunTasks) -> None:
+    """After an interrupt. The model is told what did finish, so that it need not order it again."""
+    tasks = run.tasks.of(step)
+    for task in tasks:
+        if task.status in OPEN:
+            run.tasks.mark(task, "cancelled")
+            await desk.drop(run, task, "the agent was interrupted")
+    if tasks and step.result is None:
+        reports = (
+            [report_plan(tasks)] if step.is_plan else [report_task(t, run.shelf) for t in tasks]
+        )
+        text = "\n\n".join(["The agent was interrupted during this call.", *reports])
+        conclude(run, step, text, is_error=True)
 
 
 def _objection(run: Execution, step: RunTasks) -> str | None:
