@@ -79,24 +79,15 @@ async def staff(run: Execution) -> None:
     desk = run.desk
     run.serve(_expire(run), "a request's expiry")
     run.serve(notices.post(run), "a request's hooks")
-    consulted: set[str] = set()
-    seen = -1
-
-    def has_news() -> bool:
-        return bool(desk.outbox) or desk.changes != seen
-
     while True:
-        await wait(has_news)
-        seen = desk.changes
+        await wait(lambda: desk.outbox or (desk.for_answerers and not run.ending))
         for run_id, decisions in desk.collect().items():
             if run_id == run.id:
                 hear(run, decisions)
             else:
                 run.chore(run.tell(run_id, decisions=decisions), "a decision")
-        consulted &= desk.books.open.keys()
-        for id, ticket in desk.books.open.items():
-            if ticket.answerers and id not in consulted and not run.ending:
-                consulted.add(id)
+        while desk.for_answerers and not run.ending:
+            if desk.holds(ticket := desk.for_answerers.popleft()):
                 run.chore(_consult(run, ticket), "an answerer")
 
 

@@ -215,6 +215,20 @@ async def test_an_answerer_has_no_say_outside_its_subtree(serve):
     assert (sorted(by_amount(asked)), refund.paid) == ([2, 3], [1])
 
 
+async def test_an_answerer_that_always_says_yes_cannot_run_a_failing_tool_for_ever(serve):
+    attempts = []
+
+    @tool(on_error="ask")
+    async def pay() -> str:
+        attempts.append(1)
+        raise ConnectionError("the bank is down")
+
+    agent = Agent("A", tools=[pay], answerer=lambda request, ctx: True)
+    async with serve(agent, model=ScriptedModel({"A": [call("pay")]})) as client:
+        [request] = await (await client.start("A", "go")).wait(timeout=20)
+    assert (request.kind, len(attempts)) == ("error", 6)
+
+
 async def test_an_answerer_is_not_waited_for_once_its_request_has_gone(serve):
     thinking = asyncio.Event()
 

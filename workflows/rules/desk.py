@@ -1,5 +1,6 @@
 """The root's books: which requests are open in the tree, and how the others ended."""
 
+from collections import deque
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -26,6 +27,7 @@ class Desk:
         self.books = register
         self.outbox: list[Decision] = []
         """Decisions that their agents have yet to be told."""
+        self.for_answerers = deque(ticket for ticket in register.open.values() if ticket.answerers)
         self.news = Bulletin()
         """What no bulletin has told yet."""
         self.changes = 0
@@ -44,7 +46,9 @@ class Desk:
             self.changes += 1
             if standing := self.books.standing.get(ticket.always_key or ""):
                 self._follow(ticket, standing, now)
-            elif not ticket.answerers:
+            elif ticket.answerers:
+                self.for_answerers.append(ticket)
+            else:
                 self.show(ticket)
 
     def holds(self, ticket: Ticket) -> bool:

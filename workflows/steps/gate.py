@@ -12,6 +12,9 @@ from batonpass.workflows import desk, summaries
 from batonpass.workflows.execution import Execution
 from batonpass.workflows.steps.outcome import conclude
 
+ANSWERER_DECISIONS = 5
+"""For one call. Then people are asked, or a yes to each failure would run a tool for ever."""
+
 
 async def pass_gate(run: Execution, step: Step, ask: Ask) -> Step:
     """The step as the decision leaves it: finished, free to run, or planned anew."""
@@ -63,11 +66,12 @@ def _ticket(run: Execution, step: Step, ask: Ask) -> Ticket:
         expires_at=now + timedelta(seconds=ask.expires_in) if ask.expires_in else None,
         **{name: getattr(ask, name) for name in Question.model_fields},
     )
+    answered = sum(decision.how == "answerer" for decision in step.decisions)
     return Ticket(
         request=request,
         answer_type=ask.answer_type,
         always_key=ask.always_key,
-        answerers=desk.answerers(state),
+        answerers=desk.answerers(state) if answered < ANSWERER_DECISIONS else [],
         notify=state.profile.on_request,
     )
 

@@ -150,3 +150,25 @@ def test_the_wrong_kind_of_answer_leaves_the_request_open(asked, said, cause):
     with pytest.raises(Refused, match=cause):
         desk.settle(Answer(id="r0", ok=True, **said), START)
     assert len(desk.pending()) == 1
+
+
+def test_a_request_that_is_dropped_and_asked_again_goes_to_its_answerers_again():
+    desk = Desk(Register())
+    first, again = (ticket(0).model_copy(update={"answerers": ["A"]}) for _ in range(2))
+    desk.open(first, START)
+    desk.withdraw(Withdrawal(reason="stopped"), START)
+    desk.open(again, START)
+    assert [desk.holds(each) for each in desk.for_answerers] == [False, True]
+    assert list(Desk(desk.books).for_answerers) == [again]
+
+
+def test_a_bulletin_tells_each_thing_once_and_lists_all_that_is_open():
+    desk = Desk(Register())
+    desk.open(ticket(0), START)
+    desk.bulletin()
+    for number in (1, 2):
+        desk.open(ticket(number), START)
+    decision = desk.settle(Answer(id="r1", ok=True), START)
+    news = desk.bulletin()
+    assert (news.requests, news.decisions) == ([ticket(2).request], [decision])
+    assert news.pending == desk.pending() and not desk.has_news()
