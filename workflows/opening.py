@@ -26,7 +26,9 @@ def open_execution(arguments: Sequence[Any]) -> Execution:
             raise Refused("task: only a parent run may set it")
         if info.continued_run_id and info.attempt == 1 and given.checkpoint:
             return Execution(given.checkpoint)
-        return Execution(begin(given, info.workflow_id, info.first_execution_run_id))
+        # The runs of a cron workflow share their first run id, but must share no key.
+        lineage = info.original_execution_run_id if info.cron_schedule else None
+        return Execution(begin(given, info.workflow_id, lineage or info.first_execution_run_id))
     except Exception as error:
         # An execution that has already failed, so that queries and signals still have one.
         origin = Origin(root_id=info.workflow_id, lineage="")

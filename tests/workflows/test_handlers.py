@@ -93,6 +93,20 @@ async def test_a_yes_for_an_earlier_run_of_the_same_name_fits_no_later_one(serve
     assert [entry.cause for entry in status.ignored] == [f"no such request: '{earlier.id}'"]
 
 
+async def test_the_runs_of_a_cron_workflow_share_no_request_id(serve, run_id):
+    model = ScriptedModel({"A": [refunds(1), "done"]})
+    async with serve(Agent("A", tools=[refunder()]), model=model) as client:
+        options = {"id": run_id, "task_queue": client.task_queue, "cron_schedule": "@every 1s"}
+        await client.temporal.start_workflow("AgentRun", {"agent": "A", "input": "go"}, **options)
+        run = client.get(run_id)
+        [first] = await requests(run, 1)
+        await run.approve(first.id)
+        await eventually(lambda: len(model.requests) == 3)
+        [second] = await requests(run, 1)
+        await run.handle.terminate()
+    assert first.id != second.id
+
+
 async def test_temporals_own_command_starts_a_run_reads_its_requests_and_answers(
     serve, temporal_address, run_id
 ):
