@@ -29,28 +29,30 @@ WORKER_LOST = "its worker stopped during the call"
 
 
 async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> ToolOutcome:
-    if attempt.may_have_started and not given.idempotent:
+    may_have_run = attempt.may_have_started or given.in_flight
+    if may_have_run and not given.idempotent:
         return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
         served, tool, ctx = await _prepare(runtime, given)
     except NotHere as error:
         attempt.decline(error, runtime.deploy_grace)
-        if given.caller.agent in runtime.agents or attempt.may_have_started:
-            return _not_run(attempt, str(error))
+        if given.caller.agent in runtime.agents or may_have_run:
+            return _not_run(may_have_run, str(error))
         # No model is left to read an error. The step stays open, with its approval, for a retry.
         return ToolOutcome(status="failed", text=str(error))
     except Exception as error:
         if attempt.tries >= PREPARE_ATTEMPTS:
-            return _not_run(attempt, explain(error))
+            return _not_run(may_have_run, explain(error))
         if not attempt.may_have_started:
             attempt.note(idle_until=attempt.number)
         raise again(explain(error), backoff(attempt.tries), "ToolUnavailable") from None
-    if attempt.may_have_started and not tool.policy.idempotent:
+    if may_have_run and not tool.policy.idempotent:
         return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
         values = tool.parse(given.arguments)
     except Exception as error:
-        return _not_run(attempt, f"The tool has changed. {invalid_arguments(tool.name, error)}")
+        cause = f"The tool has changed. {invalid_arguments(tool.name, error)}"
+        return _not_run(may_have_run, cause)
     if not ctx.approval and (ask := await tool.gate(values, ctx, served.always_key(tool))):
         return ToolOutcome(ask=ask)
 
@@ -65,8 +67,8 @@ async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> Too
     return outcome
 
 
-def _not_run(attempt: Attempt, cause: str) -> ToolOutcome:
-    if attempt.may_have_started:
+def _not_run(may_have_run: bool, cause: str) -> ToolOutcome:
+    if may_have_run:
         return ToolOutcome(status="unknown", text=f"it could not be tried again ({cause})")
     return ToolOutcome(status="error", text=f"This call did not run. {cause}")
 

@@ -95,6 +95,8 @@ class ToolInput(Wire):
     arguments: JsonObject = {}
     key: str
     idempotent: bool = False
+    in_flight: bool = False
+    """The run was stopped during an earlier start of this call."""
     decisions: list[Decision] = []
     artifacts: int = 0
     """How many the run holds."""

@@ -59,6 +59,7 @@ async def _perform(run: Execution, step: CallTool) -> ToolOutcome:
             arguments=step.arguments,
             key=run.key(step.id, step.name, step.arguments),
             idempotent=step.idempotent,
+            in_flight=step.in_flight,
             decisions=step.decisions,
             artifacts=len(run.state.artifacts),
         )

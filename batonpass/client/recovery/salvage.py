@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from pydantic_core import from_json
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 from batonpass.client.lookup import describe
 from batonpass.client.recovery.records import Record, fetch, kind_of, message_of, read
 from batonpass.client.recovery.replayer import state_of
+from batonpass.types.base import Wire
 from batonpass.types.checkpoint import Checkpoint, Handback, Task
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.steps import CallTool
@@ -41,6 +41,8 @@ class Salvage:
     async def checkpoint(self, record: Record) -> Checkpoint:
         async with self._replaying:
             state = await state_of(self.client, _unread(record))
+        if not state.agent and (given := _given(record)) and not given.place:
+            state = given  # A retry whose input was turned down. The work before it stands.
         await self._unmark_tools(state, record)
         for task in state.tasks:
             if task.status == "running" and not task.execution:
@@ -62,7 +64,8 @@ class Salvage:
             and activity.attempt == 1
         }
         scheduled = {event.activity_id for event in record.all("activity_task_scheduled")}
-        inherited = _in_flight_at_start(record)
+        steps = given.steps if (given := _given(record)) else []
+        inherited = {step.id for step in steps if isinstance(step, CallTool) and step.in_flight}
         for step in marked:
             started = step.activity_id in scheduled and step.activity_id not in untouched
             step.in_flight = started or step.id in inherited
@@ -148,7 +151,13 @@ def _unread(record: Record) -> Record:
     return replace(record, events=list(before))
 
 
-def _in_flight_at_start(record: Record) -> set[str]:
-    given = from_json(record.start.input.payloads[0].data)
-    steps = (given.get("checkpoint") or {}).get("steps", [])
-    return {step["id"] for step in steps if step.get("in_flight")}
+class _Start(Wire):
+    """An input's checkpoint, whatever is wrong with the rest."""
+
+    checkpoint: Checkpoint | None = None
+
+
+def _given(record: Record) -> Checkpoint | None:
+    with suppress(ValueError, IndexError):
+        return read(record.start.input, _Start).checkpoint
+    return None

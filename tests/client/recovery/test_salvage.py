@@ -65,6 +65,22 @@ async def test_children_are_adopted_whether_they_finished_or_outlived_their_root
     assert results(world.last("Top")) == [("Quick.", False), ("Slow.", False)]
 
 
+async def test_a_retry_by_hand_that_is_turned_down_leaves_the_work_to_a_proper_one(serve):
+    world = three_deep(call("pay", what="bill"))
+    async with serve(world.three_deep(), model=world) as client:
+        run = await client.start("Top", "go")
+        [request] = await run.wait()
+        await run.handle.terminate()
+        given = {"agent": "Top", "checkpoint": await run.handle.query("checkpoint")}
+        await client.temporal.start_workflow(
+            "AgentRun", given, id=run.id, task_queue=client.task_queue
+        )
+        assert "use `batonpass retry`" in await ended(run)
+        await (await run.retry()).approve(request.id)
+        await run.result()
+    world.assert_all_ran_once("top", "middle", "leaf", "bill")
+
+
 async def test_a_child_that_only_a_worker_can_close_holds_the_retry_up(serve, monkeypatch):
     world = three_deep(call("pay", what="bill"))
     async with serve(world.three_deep(), model=world) as client:
@@ -120,17 +136,19 @@ async def test_a_tool_that_was_scheduled_but_never_started_runs(serve):
 
 
 async def test_a_tool_that_had_started_is_repeated_only_if_it_is_idempotent(serve):
-    keys, hanging = {"plain": [], "guarded": [], "safe": []}, True
+    keys, hanging = {"plain": [], "guarded": [], "safe": [], "once_safe": []}, True
 
     async def work(kind: str, ctx: ToolContext) -> str:
         keys[kind].append(ctx.idempotency_key)
         await (asyncio.Event().wait() if hanging else asyncio.sleep(0))
         return "worked"
 
-    options = {"plain": {}, "guarded": {"needs_approval": True}, "safe": {"idempotent": True}}
-    agent = Agent("A", tools=[tool(name=kind, **options[kind])(work) for kind in keys])
+    def agent(**options):
+        options |= {"guarded": {"needs_approval": True}, "safe": {"idempotent": True}}
+        return Agent("A", tools=[tool(name=kind, **options.get(kind, {}))(work) for kind in keys])
+
     world = World({"A": [[call(kind, kind=kind) for kind in keys], "Done."]})
-    async with serve(agent, model=world) as client:
+    async with serve(agent(once_safe={"idempotent": True}), model=world) as client:
         run = await client.start("A", "go")
         await run.approve((await run.wait())[0].id)
         await eventually(lambda: all(keys.values()))
@@ -138,15 +156,15 @@ async def test_a_tool_that_had_started_is_repeated_only_if_it_is_idempotent(serv
     hanging = False
     # What may have started must stay so through a retry that no worker saw.
     await (await run.retry()).handle.terminate()
-    async with serve(agent, model=world):
+    async with serve(agent(), model=world):
         [request] = await requests(await run.retry(), 1)
         assert (request.kind, request.tool) == ("unknown_outcome", "guarded")
         await run.answer(request.id, HAPPENED)
         await run.result()
-    assert [len(each) for each in keys.values()] == [1, 1, 2]
+    assert [len(each) for each in keys.values()] == [1, 1, 2, 1]
     assert keys["safe"][0] == keys["safe"][1]
-    plain, _, safe = results(world.last("A"))
-    assert ("is unknown" in plain[0], safe) == (True, ("worked", False))
+    plain, _, safe, once_safe = results(world.last("A"))
+    assert "is unknown" in plain[0] and "is unknown" in once_safe[0] and safe == ("worked", False)
 
 
 async def test_a_run_that_no_worker_ever_saw_starts_from_its_input_and_messages(serve):
