@@ -8,7 +8,7 @@ from temporalio.common import RawValue
 
 from batonpass.types.payloads import pack
 from batonpass.types.requests import BULLETIN_MEMO
-from batonpass.workflows.execution import Execution, wait
+from batonpass.workflows.execution import Execution, bounded, wait
 
 
 async def publish(run: Execution) -> None:
@@ -18,7 +18,12 @@ async def publish(run: Execution) -> None:
         desk.news.requests = desk.pending()
     while True:
         await wait(desk.has_news)
-        workflow.upsert_memo({BULLETIN_MEMO: pack(desk.bulletin())})
+        # Guarded one by one, since an execution does not end until its news is out.
+        await run.guard(_post(run), "posting its requests")
+
+
+async def _post(run: Execution) -> None:
+    workflow.upsert_memo({BULLETIN_MEMO: bounded(pack(run.desk.bulletin()))})
 
 
 def memo() -> dict[str, RawValue]:

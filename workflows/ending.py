@@ -72,6 +72,8 @@ async def rest(run: Execution) -> None:
 
 
 async def watch_history(run: Execution) -> None:
+    decided = len(run.state.desk.decisions)
+
     def due() -> bool:
         info = workflow.info()
         events = info.get_current_history_length()
@@ -81,7 +83,8 @@ async def watch_history(run: Execution) -> None:
             or run.received_bytes >= RECEIVED_BYTES
         )
         # Without progress, resuming many children could fill each new history in turn.
-        return (full and run.progressed and not run.state.finish) or events >= OVERDUE_EVENTS
+        progressed = run.progressed or len(run.state.desk.decisions) > decided
+        return (full and progressed and not run.state.finish) or events >= OVERDUE_EVENTS
 
     await wait(due)
     run.stop(Ending("continue"))

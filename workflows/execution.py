@@ -105,7 +105,7 @@ def bounded(payload: RawValue) -> RawValue:
     """The store would refuse a larger one, and so fail the workflow task for ever."""
     if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
         raise ApplicationError(
-            f"The run's artifacts and tasks take over {MAX_PAYLOAD_BYTES // 2**20} MiB, which is "
+            f"The run's artifacts, tasks and requests take over {MAX_PAYLOAD_BYTES // 2**20} MiB, "
             "more than a checkpoint holds. Keep large data elsewhere and pass its address.",
             type="RunFailed",
             non_retryable=True,

@@ -135,6 +135,24 @@ async def test_always_lasts_through_continue_as_new_and_retry(serve):
     assert refund.paid == [1, 2, 3, 4]
 
 
+async def test_a_root_whose_only_work_is_to_follow_always_still_continues_as_new(serve):
+    refund, other = refunder(), refunder(name="other")
+    top = Agent("Top", subagents=[Agent("Leaf", tools=[refund, other]).delegate])
+    script = [*refunds(1, 2, 3, 4), call("other", amount=5)]
+    model = ScriptedModel({"Top": [call("Leaf", input="go")], "Leaf": script})
+    async with serve(top, model=model, max_history_events=30) as client:
+        run = await client.start("Top", "go")
+        [first] = await run.wait()
+        await run.approve(first.id, always=True)
+        await run.wait(besides=[first.id])
+
+        async def is_short():
+            return (await run.handle.describe()).history_length < 30
+
+        await eventually(is_short)
+    assert refund.paid == [1, 2, 3, 4]
+
+
 async def test_a_tool_can_forbid_always(serve):
     refund = refunder(allow_always=False)
     model = ScriptedModel({"A": [refunds(1), "done"]})

@@ -118,7 +118,8 @@ def awaited(state: Checkpoint) -> list[Task]:
     """The tasks whose ends no model has read: those that a retry takes up."""
     steps = state.unread.steps if state.unread and not state.finish else state.steps
     numbers = {number for step in steps if isinstance(step, RunTasks) for number in step.numbers}
-    return [task for task in state.tasks if task.number in numbers or task.mode == "spawned"]
+    spawned = {task.number for task in state.tasks if task.mode == "spawned" and task.checkpoint}
+    return [state.tasks[number - 1] for number in sorted(numbers | spawned)]
 
 
 def unaccounted(state: Checkpoint) -> list[Task]:

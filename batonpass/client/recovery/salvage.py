@@ -103,6 +103,9 @@ class Salvage:
         try:
             record = await self._last_of(task.run_id, task.execution)
         except RunNotFound:
+            if task.lost and task.mode == "spawned":
+                # No step waits for it. Without a checkpoint it stays failed, and the rest go on.
+                return Handback(status="failed", reason=task.reason, usage=task.usage)
             raise Refused(
                 f"The history of {task.run_id} has passed its retention, so what it did is "
                 "unknown. Fork the run from an earlier turn to do that work again."

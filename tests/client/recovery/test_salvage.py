@@ -6,13 +6,14 @@ import uuid
 import pytest
 from temporalio import activity
 
-from batonpass import Agent, Budget, Client, Plugin, Refused, ToolContext, tool
+from batonpass import Agent, Budget, Client, Plugin, Refused, RunNotFound, ToolContext, tool
 from batonpass.client.recovery import salvage
 from batonpass.client.recovery.records import fetch
 from batonpass.testing import call
 from batonpass.types.requests import HAPPENED
 from batonpass.worker.serving import serving
 from tests.client.recovery.world import World, ended, three_deep
+from tests.teams import statuses_become
 from tests.trees import results
 from tests.waiting import eventually, requests
 
@@ -79,6 +80,27 @@ async def test_a_retry_by_hand_that_is_turned_down_leaves_the_work_to_a_proper_o
         await (await run.retry()).approve(request.id)
         await run.result()
     world.assert_all_ran_once("top", "middle", "leaf", "bill")
+
+
+async def test_a_spawned_agent_that_was_terminated_long_ago_holds_no_retry_up(serve, monkeypatch):
+    async def expired(client, run_id, execution):
+        raise RunNotFound
+
+    world = World({"Top": ["Hello."], "Old": [call("pay", what="bill")]})
+    async with serve(world.agent("Top"), world.agent("Old"), model=world) as client:
+        run = await client.spawn("Top")
+        old = await run.spawn("Old", "go")
+        await requests(run, 1)
+        await old.handle.terminate()
+        await statuses_become(run, "failed")
+        await run.cancel()
+        await ended(run, "cancelled")
+        monkeypatch.setattr(salvage, "fetch", expired)
+        await (await run.retry()).send("Hello?")
+        await run.wait()
+        status = await run.status()
+    assert (status.output, [task.status for task in status.tasks]) == ("Hello.", ["failed"])
+    assert "terminated" in status.tasks[0].reason.lower()
 
 
 async def test_a_child_that_only_a_worker_can_close_holds_the_retry_up(serve, monkeypatch):
