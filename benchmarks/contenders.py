@@ -38,6 +38,7 @@ class Contender:
 
 
 FLOOR = Contender("Floor", "-m benchmarks.apps floor")
+ASKING = Contender("Floor with model requests", "-m benchmarks.apps asking_floor")
 OURS = Contender("batonpass", "-m batonpass.cli worker benchmarks.apps.ours")
 OPENAI = Contender(
     "OpenAI plugin",
@@ -50,4 +51,10 @@ PYDANTIC = Contender(
     ("pydantic-ai-slim[openai,temporal]==2.82.0", "openai==3.76.1"),
 )
 PEERS = (OPENAI, PYDANTIC)
-CONTENDERS = {"floor": FLOOR, "batonpass": OURS, "openai": OPENAI, "pydantic": PYDANTIC}
+CONTENDERS = {
+    "floor": FLOOR,
+    "asking": ASKING,
+    "batonpass": OURS,
+    "openai": OPENAI,
+    "pydantic": PYDANTIC,
+}

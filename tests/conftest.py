@@ -15,6 +15,9 @@ for name in list(os.environ):
     if ours or name.startswith(("TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[name]
 
+# The Temporal server is most of the tests' work. With more memory, it does a fifth less.
+os.environ.setdefault("GOGC", "400")
+
 
 @pytest.fixture
 def run_id():

@@ -16,6 +16,8 @@ SETTINGS: dict[str, Any] = {
     # Cancellation reaches an activity with the reply to a heartbeat.
     "max_heartbeat_throttle_interval": timedelta(seconds=1),
     "max_concurrent_activities": 256,
+    # Any more, and the SDK makes a task for every payload, stored or not.
+    "max_workflow_task_external_storage_concurrency": 1,
 }
 
 

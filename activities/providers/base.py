@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import httpx
@@ -57,7 +58,7 @@ class HttpModel(ABC):
         structured_output: bool | None = None,
         provider: str | None = None,
     ) -> None:
-        """The environment is read when the model is used, so it can be built without a key.
+        """The environment is read when the model is first used, so it can be built without a key.
 
         Args:
             model: The provider's name for the model.
@@ -95,11 +96,11 @@ class HttpModel(ABC):
 
     def check(self) -> None:
         """Raise `ConfigError` if the key is missing or the URL is malformed. Sends nothing."""
-        self._endpoint()
+        _ = self._endpoint
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         try:
-            endpoint = self._endpoint()
+            endpoint = self._endpoint
         except ConfigError as error:
             raise ModelError(str(error)) from None
         try:
@@ -136,6 +137,7 @@ class HttpModel(ABC):
     def format_headers(self, body: Body) -> dict[str, str]:
         return {}
 
+    @cached_property
     def _endpoint(self) -> Endpoint:
         return Endpoint(
             self.name,

@@ -9,11 +9,12 @@ from temporalio.worker import Worker
 
 from batonpass.activities import logs
 from batonpass.cli.app import load
-from batonpass.cli.terminal import asynchronous, errors, harmless, stop_requested
+from batonpass.cli.terminal import errors, explained, harmless, stop_requested
 from batonpass.client.client import Client
 from batonpass.client.connection import connect
 from batonpass.worker import telemetry
 from batonpass.worker.plugin import Plugin
+from batonpass.worker.process import run_as_worker
 from batonpass.worker.ready import readiness
 from batonpass.worker.serving import serving
 
@@ -33,8 +34,7 @@ HEALTH_TIMEOUT = timedelta(seconds=2)
 )
 @click.option("--ready-port", type=click.IntRange(1, 65_535), help="Answer GET /ready here.")
 @click.option("--ready-host", default="127.0.0.1", show_default=True, help="And on this address.")
-@asynchronous
-async def worker(
+def worker(
     app: Plugin, task_queue: str | None, grace: float, ready_port: int | None, ready_host: str
 ) -> None:
     """Serve every agent that APP, an app.py or a package.module, defines or can reach.
@@ -42,6 +42,13 @@ async def worker(
     A Plugin at the top level of APP gives the worker's options.
     """
     logs.to_stderr()
+    with explained():
+        run_as_worker(_serve(app, task_queue, grace, ready_port, ready_host))
+
+
+async def _serve(
+    app: Plugin, task_queue: str | None, grace: float, ready_port: int | None, ready_host: str
+) -> None:
     agents = ", ".join(app._check().agents)
     polling: Worker | None = None
 

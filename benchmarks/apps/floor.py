@@ -9,11 +9,16 @@ from benchmarks.script import HELPER_PROMPT, cue, last_cue
 
 
 @activity.defn
-async def empty(size: int) -> str:
+async def turn() -> None:
+    pass
+
+
+@activity.defn
+async def tool(size: int) -> str:
     return "x" * size
 
 
-ACTIVITIES = [empty]
+ACTIVITIES = [turn, tool]
 
 
 def plugins() -> list[object]:
@@ -25,20 +30,21 @@ class AgentRun:
     @workflow.run
     async def run(self, given: dict[str, str]) -> dict[str, str]:
         done = 0
-        await _step()
+        await _step("turn")
         match last_cue(given["input"].encode()):
             case "look", [turns, size]:
                 for _ in range(turns):
-                    done += len(await _step(size)) == size
-                    await _step()
+                    done += len(await _step("tool", size)) == size
+                    await _step("turn")
             case "fan", [children]:
                 done = sum(await asyncio.gather(*(_child() for _ in range(children))))
-                await _step()
+                await _step("turn")
         return {"output": cue("done", done)}
 
 
-async def _step(size: int = 0) -> str:
-    return await workflow.execute_activity(empty, size, start_to_close_timeout=timedelta(minutes=1))
+async def _step(name: str, *args: int) -> str:
+    timeout = timedelta(minutes=1)
+    return await workflow.execute_activity(name, args=args, start_to_close_timeout=timeout)
 
 
 async def _child() -> bool:

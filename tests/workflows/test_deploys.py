@@ -131,8 +131,9 @@ async def test_a_tool_that_has_come_to_need_approval_asks_before_it_runs(serve):
 
     model = ScriptedModel({"A": [[call("first"), call("pay", amount=5)], "Done."]})
     run = await suspended(serve, agent(False), model)
+    [answered] = await run.pending()
     async with serve(agent(True), model=model):
-        [request] = await requests(run, 1)
+        [request] = await run.wait(besides=[answered.id])
         assert (request.tool, ran) == ("pay", [])
         await run.approve(request.id)
         assert (await run.result()).usage.tool_calls == 2

@@ -1,0 +1,29 @@
+"""Running a process that is only a worker. An application's own process is left as it is."""
+
+import asyncio
+import gc
+import os
+import sys
+from collections.abc import Coroutine
+from typing import Any
+
+from temporalio.runtime import Runtime
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
+NATIVE_THREADS = "TOKIO_WORKER_THREADS"
+
+
+def run_as_worker(main: Coroutine[Any, Any, None]) -> None:
+    # What has been imported lives for ever, so no collection need look at it again.
+    gc.freeze()
+    if NATIVE_THREADS not in os.environ:
+        # More of the SDK's native threads would only take turns at the interpreter's lock.
+        os.environ[NATIVE_THREADS] = "1"
+        Runtime.default()
+        del os.environ[NATIVE_THREADS]  # Not for the programs that tools start.
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(main)
