@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from batonpass.cli.requests import wants_data
 from batonpass.cli.terminal import errors, os_user
 from batonpass.types.requests import Answer, Request
 
@@ -23,10 +24,6 @@ def has_terminal() -> bool:
         if os.tcgetpgrp(0) != os.getpgrp():
             return False
     return os.isatty(0) and errors.file.isatty()
-
-
-def wants_data(request: Request) -> bool:
-    return bool(request.choices) or request.kind in ("question", "input")
 
 
 async def read_line(prompt: str) -> str:

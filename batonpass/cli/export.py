@@ -32,6 +32,6 @@ async def export(run: str, output: Path | None, as_json: bool) -> None:
     if as_json:
         print_json({"id": run, "file": str(path), "status": status, "histories": histories})
     else:
-        console.print(harmless(f"Wrote {run} ({status}) to {path}."))
+        console.print(harmless(f"Wrote {run} to {path}."))
     if status == "running":
         errors.print("The file lacks what the run does next. To move it, cancel it, then export.")

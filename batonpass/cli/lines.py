@@ -51,10 +51,18 @@ def is_news(event: Event) -> bool:
 
 
 def without_echo(event: Event, before: Event | None) -> Event:
-    """An ending need not repeat the answer of the turn before it."""
-    said = before.text if isinstance(before, events.TurnEnded) else None
-    if isinstance(event, events.Ended) and event.output == said:
-        return event.model_copy(update={"output": None})
+    """An ending need not repeat the answer or the error of the line before it."""
+    if not isinstance(event, events.Ended):
+        return event
+    match before:
+        case events.TurnEnded(error=None, text=said) if event.output == said:
+            return event.model_copy(update={"output": None})
+        case (
+            events.TurnEnded(error=str(said))
+            | events.ToolEnded(status="error", text=said)
+            | events.Ended(status="failed", reason=str(said))
+        ) if event.status == "failed" and said and (event.reason or "").endswith(said):
+            return event.model_copy(update={"reason": None, "output": None})
     return event
 
 

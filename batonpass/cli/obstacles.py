@@ -3,15 +3,18 @@
 import asyncio
 import shlex
 from collections.abc import Iterator
+from typing import Any
 
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
 
 from batonpass.cli.lines import brief, cause
+from batonpass.cli.terminal import errors
 from batonpass.cli.tree import Branch, Tree
 from batonpass.client.client import Client
 from batonpass.client.lookup import describe
 from batonpass.client.recovery.records import converter_for
+from batonpass.client.run import Run
 from batonpass.types.activities import CLAIM
 from batonpass.types.events import ToolStarted
 
@@ -25,9 +28,7 @@ async def obstacles(client: Client, tree: Tree) -> list[str]:
     found = []
     for queue in dict.fromkeys(queue for each in described for queue in _queues(each)):
         if not await client.has_worker(queue):
-            option = [] if queue == client.task_queue else ["--task-queue", queue]
-            command = shlex.join(["batonpass", "worker", "APP", *option])
-            found.append(cause(f"No worker is polling {queue}. Start one with `{command}`."))
+            found.append(_no_worker(queue))
     for branch, each in zip(going, described, strict=True):
         for activity in each.raw_description.pending_activities:
             # Waiting for a conversation is retrying too, but the tree already tells of it.
@@ -39,6 +40,18 @@ async def obstacles(client: Client, tree: Tree) -> list[str]:
                     f"{_work(branch, activity)}, after: {why}"
                 )
     return found
+
+
+async def warn_if_unserved(run: Run[Any]) -> None:
+    """For a command that leaves the run something to do, and does not stay to see it done."""
+    queue = (await describe(run.handle)).task_queue
+    if not await run.client.has_worker(queue):
+        errors.print(_no_worker(queue), style="yellow")
+
+
+def _no_worker(queue: str) -> str:
+    command = shlex.join(["batonpass", "worker", "APP", "--task-queue", queue])
+    return cause(f"No worker is polling {queue}. Start one with `{command}`.")
 
 
 def _work(branch: Branch, activity: PendingActivityInfo) -> str:

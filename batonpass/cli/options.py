@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import click
+from pydantic_core import from_json
 
 from batonpass.client.orders import build
 from batonpass.types.budget import Budget
@@ -27,6 +28,19 @@ def moment(ctx: click.Context, option: click.Parameter, text: str | None) -> dat
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise click.BadParameter("give an age such as 90m or 7d, or an ISO date.") from None
+
+
+def json_value(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    """An option's callback. It refuses null, which would pass for an option that was not given."""
+    if text is None:
+        return None
+    try:
+        value = from_json(text.encode(), allow_inf_nan=False)
+    except ValueError as error:
+        raise click.BadParameter(f"it is not JSON: {error}") from None
+    if value is None:
+        raise click.BadParameter("it cannot be null.")
+    return value
 
 
 def budget_options(command: F) -> F:

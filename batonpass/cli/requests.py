@@ -12,6 +12,10 @@ from batonpass.types.requests import Request
 LABEL_WIDTH = 11
 
 
+def wants_data(request: Request) -> bool:
+    return bool(request.choices) or request.kind in ("question", "input")
+
+
 def print_request(request: Request, console: Console = console) -> None:
     """Whole, however long: nobody should approve what they could not read."""
     console.print(_line(f"{request.kind} {request.id} in {request.root_id}"), style="bold yellow")

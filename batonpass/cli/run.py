@@ -10,14 +10,14 @@ from functools import partial
 from typing import Any
 
 import click
-from pydantic_core import from_json
 
 from batonpass.activities import logs
 from batonpass.cli.app import load
-from batonpass.cli.asking import ask, has_terminal, wants_data
+from batonpass.cli.asking import ask, has_terminal
 from batonpass.cli.following import follow
-from batonpass.cli.options import budget_of, budget_options, model_option
-from batonpass.cli.requests import print_request
+from batonpass.cli.obstacles import warn_if_unserved
+from batonpass.cli.options import budget_of, budget_options, json_value, model_option
+from batonpass.cli.requests import print_request, wants_data
 from batonpass.cli.terminal import (
     asynchronous,
     console,
@@ -40,13 +40,6 @@ from batonpass.worker.script import own_queue, own_worker
 INTERRUPTED = 130
 
 
-def _json(ctx: click.Context, option: click.Parameter, text: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)
-    except ValueError as error:
-        raise click.BadParameter(f"it is not JSON: {error}") from None
-
-
 @click.command()
 @click.argument("agent")
 @click.argument("input")
@@ -57,7 +50,7 @@ def _json(ctx: click.Context, option: click.Parameter, text: str) -> Any:
 @click.option("--conversation", metavar="ID", help="Continue this conversation.")
 @click.option("--user", help="Whose long-term memory to use.")
 @click.option("--label", help="For finding the run and its requests.")
-@click.option("--metadata", callback=_json, default="{}", metavar="JSON", help="For tools.")
+@click.option("--metadata", callback=json_value, default="{}", metavar="JSON", help="For tools.")
 @model_option
 @budget_options
 @json_option
@@ -106,19 +99,17 @@ def _check(app: Plugin, agent: str, model: str | None) -> None:
 
 async def _detach(run: Run[Any], as_json: bool) -> None:
     print_json({"id": run.id}) if as_json else console.print(harmless(run.id))
-    if not await run.client.has_worker():
-        queue = harmless(run.client.task_queue)
-        errors.print(f"No worker is polling {queue}. Start one with `batonpass worker APP`.")
+    await warn_if_unserved(run)
 
 
 async def _attend(run: Run[Any], as_json: bool, has_own_worker: bool) -> None:
     errors.print(harmless(f"Run {run.id}"), style="dim")
     id = shlex.quote(run.id)
-    again = f"this command with `--id {id}`"
     try:
         await follow(run, errors, partial(_answer, run))
     except asyncio.CancelledError:
-        how = f"Go on with {again}" if has_own_worker else f"See `batonpass show {id}`"
+        again = f"To go on, repeat this command with `--id {id}`"
+        how = again if has_own_worker else f"See `batonpass show {id}`"
         errors.print(harmless(f"\nThe run is not cancelled. {how}."))
         raise click.exceptions.Exit(INTERRUPTED) from None
     result = await run.result()

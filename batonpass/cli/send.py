@@ -2,6 +2,7 @@
 
 import click
 
+from batonpass.cli.obstacles import warn_if_unserved
 from batonpass.cli.terminal import asynchronous, console, os_user, read_text
 from batonpass.client.client import Client
 
@@ -19,3 +20,5 @@ async def send(run: str, text: str, wake: bool, withdraw: bool, id: str | None, 
     message, agent = read_text(text), (await Client.connect()).get(run)
     receipt = await agent.send(message, wake=wake, withdraw=withdraw, id=id, by=by)
     console.print("Queued until a worker starts." if receipt.outcome == "queued" else "Sent.")
+    if receipt.outcome == "queued":
+        await warn_if_unserved(agent)

@@ -3,8 +3,8 @@
 import shlex
 from typing import Any
 
-from batonpass.cli.terminal import console, errors, harmless, print_json
-from batonpass.client.lookup import describe
+from batonpass.cli.obstacles import warn_if_unserved
+from batonpass.cli.terminal import console, harmless, print_json
 from batonpass.client.run import Run
 
 
@@ -14,5 +14,4 @@ async def print_started(run: Run[Any], verb: str, as_json: bool) -> None:
     else:
         follow = shlex.join(["batonpass", "show", run.id])
         console.print(harmless(f"{verb} {run.id}. See it with `{follow}`."))
-    if not await run.client.has_worker((await describe(run.handle)).task_queue):
-        errors.print("It waits for a worker. Start one with `batonpass worker APP`.")
+    await warn_if_unserved(run)

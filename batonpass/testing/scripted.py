@@ -60,8 +60,10 @@ class ScriptedModel:
             return script
         spoken = (m for m in request.messages if isinstance(m, AssistantMessage))
         turn = sum(message.agent == request.agent for message in spoken)
-        if isinstance(script, str) or turn >= len(script):
-            raise ModelError(f"The script for {request.agent} is no list with a turn {turn + 1}.")
+        if isinstance(script, str):
+            raise ModelError(f"The script for {request.agent} must be a list: [{script!r}].")
+        if turn >= len(script):
+            raise ModelError(f"The script for {request.agent} has no line for turn {turn + 1}.")
         return script[turn]
 
 

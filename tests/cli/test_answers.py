@@ -31,7 +31,8 @@ async def test_requests_are_listed_and_answered_and_show_has_the_record(serve, c
         assert "no such request" in await refused("approve", run_id, "nope")
         assert "There is no run" in await refused("approve", "nope")
         assert "takes no data" in await refused("answer", run_id, ids[0], "no")
-        for edit, cause in [("{", "not JSON"), ("null", "JSON object"), ('{"amount":[]}', "int")]:
+        edits = {"{": "not JSON", "null": "be null", "[]": "JSON object", '{"amount":[]}': "int"}
+        for edit, cause in edits.items():
             assert cause in await refused("approve", run_id, ids[0], "--arguments", edit)
 
         edit = ["--arguments", '{"amount": 10}', "--by", "ana", "--reason", "A tenner"]
@@ -60,6 +61,7 @@ async def test_a_runs_only_request_needs_no_id(serve, command):
         run = await client.start("A", "go")
         [request] = await run.wait()
         assert "is the request's id" in (await command("answer", run.id, request.id)).stderr
+        assert f"batonpass answer {run.id}" in (await command("approve", run.id)).stderr
         assert "Give one answer" in (await command("answer", run.id)).stderr
         for verb, *words in (["answer", "The red one"], ["answer", "--data", "41"], ["approve"]):
             await run.wait()

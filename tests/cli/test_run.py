@@ -51,7 +51,7 @@ async def test_requests_are_put_to_the_terminal_and_ctrl_c_loses_nothing(app, ru
         await screen.shows("Approve?")
         screen.process.send_signal(signal.SIGINT)
         assert await screen.ends() == 130
-        assert f"Go on with this command with `--id {run_id}`" in screen.text
+        assert f"repeat this command with `--id {run_id}`" in screen.text
 
     with terminal(app, *command) as screen:
         for prompt, keys in [
@@ -90,3 +90,9 @@ async def test_it_says_when_no_worker_is_polling(app, cli, run_id):
         await screen.shows("No worker is polling")
     assert (detached.returncode, detached.stdout) == (0, f"{run_id}\n")
     assert "No worker is polling" in detached.stderr
+
+
+async def test_the_remedy_for_no_worker_names_the_runs_own_task_queue(command, run_id):
+    started = await command("run", "A", "Hi", "-d", "--id", run_id, "--task-queue", run_id)
+    for done in (started, await command("send", run_id, "Hi"), await command("cancel", run_id)):
+        assert f"`batonpass worker APP --task-queue {run_id}`" in done.stderr
