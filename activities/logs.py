@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from temporalio.exceptions import ApplicationError
+
 FORMAT = "%(asctime)s %(levelname)s %(name)s: %(batonpass_prefix)s%(message)s"
 
 whose: ContextVar[Callable[[], tuple[str, str]]] = ContextVar("batonpass_whose")
@@ -32,3 +34,11 @@ def to_stderr(level: int | str = logging.WARNING) -> None:
     """For our own processes. An application that has set up logging is left alone."""
     label_records()
     logging.basicConfig(level=level, format=FORMAT)
+    logging.getLogger("temporalio.activity").addFilter(_in_one_line)
+
+
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """An attempt that we fail on purpose, as in an outage, has a cause and no use for a stack."""
+    if record.exc_info and isinstance(error := record.exc_info[1], ApplicationError):
+        record.msg, record.args, record.exc_info = "An attempt failed: %r", (error.message,), None
+    return True
