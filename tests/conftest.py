@@ -4,7 +4,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["batonpass.testing.fixtures", "tests.postgres", "tests.processes"]
+pytest_plugins = ["batonpass.testing.fixtures", "tests.haste", "tests.postgres", "tests.processes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -14,9 +14,6 @@ for name in list(os.environ):
     ours = name.startswith("BATONPASS_") and not name.startswith("BATONPASS_TEST_")
     if ours or name.startswith(("TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[name]
-
-# The Temporal server is most of the tests' work. With more memory, it does a fifth less.
-os.environ.setdefault("GOGC", "400")
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from temporalio.client import Client
 import batonpass
 from batonpass.worker.binary import temporal_binary
 from batonpass.worker.server import DYNAMIC_CONFIG, RETENTION, embedded_server
+from tests import haste
 from tests.otlp import Receiver
 from tests.processes import free_port
 from tests.waiting import eventually
@@ -72,7 +73,7 @@ def test_the_server_has_the_embedded_servers_settings():
     path = SERVICES["temporal"]["environment"]["DYNAMIC_CONFIG_FILE_PATH"]
     settings = yaml.safe_load((ROOT / f".{path}").read_text())
     values = {key: entry["value"] for key, [entry] in settings.items()}
-    assert values == DYNAMIC_CONFIG | {"limit.maxIDLength": 255}
+    assert values | haste.SERVER_SETTINGS == DYNAMIC_CONFIG | {"limit.maxIDLength": 255}
 
 
 def test_the_workers_store_is_created():

@@ -47,7 +47,7 @@ class Refunds:
         if os.environ.get("DOOMED") and Path("edit is due").exists():
             Path("edit").touch()
             await asyncio.Event().wait()
-        return [refund]
+        return [refund._action]
 
     async def close(self):
         pass
