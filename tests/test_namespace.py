@@ -42,6 +42,7 @@ def members(value):
 def test_each_name_has_one_home_and_what_a_client_returns_can_be_named():
     names = [name for home in (batonpass, models, store, testing, types) for name in home.__all__]
     assert len(names) == len(set(names))
+    names += types.events.__all__
     methods = [getattr(kind, name) for kind in (Client, Run) for name in members(kind)]
     returns = " ".join(str(inspect.signature(each).return_annotation) for each in methods)
     assert {"Receipt", "RunInfo"} < set(re.findall(r"batonpass[.\w]*\.(\w+)", returns)) <= {*names}

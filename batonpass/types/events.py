@@ -13,6 +13,11 @@ from batonpass.types.result import TaskInfo
 from batonpass.types.steps import Mode
 from batonpass.types.usage import Usage
 
+__all__ = [
+    "Decided", "Ended", "Event", "HandedOff", "MessageRead", "RequestOpened", "SignalIgnored",
+    "Stalled", "Started", "ToolEnded", "ToolStarted", "TurnEnded", "TurnStarted", "Waiting",
+]  # fmt: skip
+
 
 class BaseEvent(Wire):
     id: str = ""
