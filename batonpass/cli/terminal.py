@@ -13,7 +13,7 @@ from typing import Any, ParamSpec
 import click
 from pydantic_core import to_json
 from rich.console import Console
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.types.errors import BatonpassError
 
@@ -35,7 +35,13 @@ def explained() -> Iterator[None]:
     except BatonpassError as error:
         raise click.ClickException(harmless(str(error))) from None
     except RPCError as error:
-        raise click.ClickException(f"Temporal refused: {harmless(error.message)}") from None
+        if error.status == RPCStatusCode.UNAVAILABLE:
+            problem = (
+                f"The Temporal server went away ({error.message}). Runs go on once it is back."
+            )
+        else:
+            problem = f"Temporal refused: {error.message}"
+        raise click.ClickException(harmless(problem)) from None
 
 
 def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:

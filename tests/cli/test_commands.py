@@ -2,10 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
+import pytest
 from click.testing import CliRunner
+from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass import Client
 from batonpass.cli import COMMANDS, main
+from batonpass.cli.terminal import explained
 from tests.cli.terminals import terminal
 from tests.processes import free_port
 
@@ -27,6 +31,11 @@ def test_the_manual_has_every_command_and_option():
         assert f"batonpass {name}" in manual
         for parameter in main.get_command(None, name).params:
             assert not parameter.opts[0].startswith("--") or parameter.opts[0] in manual
+
+
+def test_a_server_that_goes_away_is_not_said_to_refuse():
+    with pytest.raises(click.ClickException, match="went away"), explained():
+        raise RPCError("tcp connect error", RPCStatusCode.UNAVAILABLE, b"")
 
 
 def test_graph_draws_every_binding_and_names_stay_text(tmp_path, monkeypatch):

@@ -116,6 +116,17 @@ async def test_the_transcript_keeps_what_compaction_took_from_the_model(serve, b
     assert "summarises its older turns" in await batonpass("show", run.id)
 
 
+async def test_a_failure_is_told_once(serve, batonpass):
+    model = ScriptedModel({"A": [call("B", input="Go")], "B": []})
+    async with serve(
+        Agent("A", subagents=[Agent("B").delegate(fail_parent=True)]), model=model
+    ) as client:
+        run = await client.start("A", "Go")
+        lines = await batonpass("show", run.id, "--follow")
+    assert lines.count("The script for B has no line for turn 1.") == 1
+    assert lines.endswith("A has failed\n")
+
+
 async def test_it_says_what_holds_a_run_up(serve, batonpass, run_id):
     @tool(task_queue=f"gpu {run_id}")
     def render() -> None: ...

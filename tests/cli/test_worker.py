@@ -11,7 +11,7 @@ import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from batonpass import Agent, Plugin, ToolContext, tool
+from batonpass import Agent, ModelError, Plugin, ToolContext, tool
 from batonpass.testing import ScriptedModel, call
 
 @asynccontextmanager
@@ -31,7 +31,9 @@ def stuck() -> None:
     threading.Event().wait()
 
 agent = Agent("A", tools=[stuck, slow], subagents=[Agent("Reached")])
-plugin = Plugin(resources=pool, model=ScriptedModel({"A": [call("stuck"), call("slow"), "Done."]}))
+tries = iter([ModelError("Overloaded", retryable=True), call("stuck")])
+script = [lambda request: next(tries), call("slow"), "Done."]
+plugin = Plugin(resources=pool, model=ScriptedModel({"A": script}))
 """
 
 
@@ -52,6 +54,8 @@ async def test_sigterm_lets_a_call_finish_and_does_not_wait_for_an_abandoned_thr
     assert await asyncio.to_thread(worker.wait, 60) == 0
     assert (app.folder / "closed").exists()
     assert "Serving A, Reached on task queue" in app.output(worker)
+    assert app.output(worker).count("Overloaded") == 1
+    assert "agent='A'] An attempt failed: 'Overloaded'" in app.output(worker)
     assert (await run.transcript())[-1].text == "the pool"
 
 
