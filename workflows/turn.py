@@ -83,7 +83,7 @@ async def refresh_profile(run: Execution) -> None:
             DESCRIBE, given, summaries.describe(state), abort=lambda: run.aborted
         )
     except ActivityError as error:
-        return run.fail("starting", cause_of(error))
+        return run.fail("its start", cause_of(error))
     for agent, profile in found.profiles.items():
         run.ledger.enter(agent, profile.budget)
     _adopt(run, found.profiles.get(state.agent, state.profile))

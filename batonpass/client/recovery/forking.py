@@ -68,10 +68,8 @@ async def _before_turn(client: "Client", latest: Record, at: int) -> Checkpoint:
         if at == state.turn + 1:
             return state
         turns.add(state.turn + 1)
-    choice = f"from turn {min(turns)} to {max(turns)}" if turns else "none"
-    raise Refused(
-        f"Run {latest.run_id} cannot be forked at turn {at}. Its histories have {choice}."
-    )
+    choice = f"Choose from turn {min(turns)} to {max(turns)}" if turns else "No turn is retained"
+    raise Refused(f"Run {latest.run_id} cannot be forked at turn {at}. {choice}.")
 
 
 def _through_task(record: Record, index: int) -> Record:
