@@ -3,8 +3,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The tests start many processes, which must not each compile the source afresh.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: demo dev test lint chaos bench
+.PHONY: demo dev test test-slow lint chaos bench
 
 # Options go in ARGS: make demo ARGS="--model openai:NAME"
 demo: .venv/.installed
@@ -13,7 +15,10 @@ demo: .venv/.installed
 dev: .venv/.installed-dev
 
 test: dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(PYTEST) -n 3 -m "not slow" $(ARGS)
+
+test-slow: dev
+	$(PYTEST) -n 2 -m slow $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check

@@ -97,6 +97,7 @@ def test_the_worker_is_given_time_to_drain():
     assert int(WORKER["stop_grace_period"].removesuffix("s")) > 30
 
 
+@pytest.mark.slow
 async def test_the_workers_command_and_environment_serve_the_demo(
     temporal_address, postgres_url, tmp_path
 ):

@@ -124,6 +124,7 @@ async def test_tools_are_listed_checked_and_called_and_secrets_stay_out(serve, b
         assert secret.encode() not in recorded and secret not in caplog.text
 
 
+@pytest.mark.slow
 async def test_a_connection_is_reused_and_one_lost_while_idle_is_opened_again(serve, bank):
     model = ScriptedModel({"A": [call("pid"), lambda request: request.messages[-1].text]})
     async with serve(Agent("A", tools=[bank.server()]), model=model) as client:
@@ -166,6 +167,7 @@ async def test_approval_for_all_by_name_or_by_predicate(serve, bank):
     assert sorted(bank.effects) == ["paid 1", "paid 50", "paid 50", "paid 50"]
 
 
+@pytest.mark.slow
 async def test_a_connection_lost_during_a_call_is_an_unknown_outcome(serve, bank):
     model = ScriptedModel({"A": [call("crash"), "Done."]})
     async with serve(Agent("A", tools=[bank.server(needs_approval=True)]), model=model) as client:

@@ -155,6 +155,7 @@ async def test_when_a_worker_is_killed_only_idempotent_tools_run_again(app):
     assert starts("repeatable") == [starts("repeatable")[0]] * 2
 
 
+@pytest.mark.slow
 async def test_sigterm_gives_calls_in_flight_a_grace_period(app):
     run, starts = await interrupted(app, ["drains", "once", "repeatable"], app.stop)
     assert (await run.result()).output.split("\n") == [

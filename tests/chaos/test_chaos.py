@@ -5,6 +5,7 @@ from tests.chaos.storm import Storm
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 async def test_every_promise_holds_through_kills_a_server_restart_and_model_faults(tmp_path):
     counts, faults = await Storm(tmp_path, seed=1).blow(runs=10, kills=3)
     assert faults == []

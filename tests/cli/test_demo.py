@@ -37,6 +37,7 @@ async def test_with_no_terminal_the_refund_is_written_once_by_a_second_worker(ap
     assert keyless.stderr.endswith("Set ANTHROPIC_API_KEY.\n")
 
 
+@pytest.mark.slow
 async def test_at_a_terminal_a_no_leaves_the_ledger_empty(app):
     with terminal(app, "demo") as screen:
         await screen.shows("Approve?")

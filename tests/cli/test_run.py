@@ -2,6 +2,8 @@ import asyncio
 import json
 import signal
 
+import pytest
+
 from tests.cli.terminals import terminal
 
 APP = """
@@ -68,6 +70,7 @@ async def test_requests_are_put_to_the_terminal_and_ctrl_c_loses_nothing(app, ru
         assert screen.text.endswith("\nGo / paid 1 / paid 2 / Zoë / 3\n")
 
 
+@pytest.mark.slow
 async def test_in_a_pipe_the_answer_alone_is_on_standard_output(app, cli):
     app.write(APP)
     options = ["--app", "app.py", "--metadata", '{"tenant": "acme"}']

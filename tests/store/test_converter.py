@@ -104,6 +104,7 @@ async def raw_history(address, run):
     return b"".join(event.SerializeToString() for event in history.events)
 
 
+@pytest.mark.slow
 async def test_20_mb_go_through_the_store_and_history_names_their_keys(address, store, sql):
     text = "x" * 20_000_000
     async with echoing(address, store, text) as run:
@@ -189,6 +190,7 @@ async def test_a_payload_from_another_store_says_so(open_store, tmp_path):
 
 
 @pytest.mark.parametrize("encrypted", [True, False])
+@pytest.mark.slow
 async def test_payloads_are_accepted_up_to_the_limit(open_store, sqlite_url, new_key, encrypted):
     converter = data_converter(open_store(sqlite_url, Keys(new_key()) if encrypted else None))
     [reference] = await converter.encode([bytes(MAX_PAYLOAD_BYTES)])

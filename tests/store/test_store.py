@@ -121,6 +121,7 @@ async def test_a_store_recovers_from_an_outage(open_store, postgres_server, post
     assert await store.blobs.get(key) == b"data"
 
 
+@pytest.mark.slow
 async def test_several_processes_create_and_share_one_store(store, store_url):
     program = """
 import asyncio, sys

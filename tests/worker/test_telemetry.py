@@ -79,6 +79,7 @@ def lineage(spans):
     return {(s.name, s.attributes.get("gen_ai.agent.name"), by_id.get(s.parent)) for s in spans}
 
 
+@pytest.mark.slow
 async def test_one_trace_spans_a_suspension_a_restart_and_continue_as_new(app, receiver):
     app.write(STORY)
     app.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
@@ -194,6 +195,7 @@ with telemetry.configured():
 """
 
 
+@pytest.mark.slow
 async def test_an_own_provider_gets_the_same_spans_with_the_cache_on_and_off(app, receiver):
     app.write(STORY)
     done = await asyncio.to_thread(

@@ -3,6 +3,8 @@
 import asyncio
 from pathlib import Path
 
+import pytest
+
 from tests.waiting import eventually
 
 APP = """
@@ -61,6 +63,7 @@ UNANSWERED = ["hook", "waiting"]
 ANSWERED = ["tool", "next turn", "edit", "queued"]
 
 
+@pytest.mark.slow
 async def test_nothing_runs_unapproved_or_twice_and_no_request_or_answer_is_lost(app):
     async def has_reached(*stages):
         await eventually(lambda: all((app.folder / stage).exists() for stage in stages))

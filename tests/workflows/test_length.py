@@ -30,6 +30,7 @@ def reader(turns, size=4096):
 READER = Agent("A", tools=[page], budget=Budget(max_turns=1000))
 
 
+@pytest.mark.slow
 async def test_200_turns_across_three_workers_leave_under_3_mb_and_need_no_store(app):
     client, models = await app.client(), [reader(200) for _ in range(3)]
     async with AsyncExitStack() as stack:
@@ -114,6 +115,7 @@ async def test_continuing_as_new_loses_no_request_decision_message_task_or_usage
 BIG = 20_000_000
 
 
+@pytest.mark.slow
 async def test_a_20_mb_result_is_capped_for_the_model_and_kept_whole_through_a_checkpoint(serve):
     ran = []
 
@@ -138,6 +140,7 @@ async def test_a_20_mb_result_is_capped_for_the_model_and_kept_whole_through_a_c
     assert (ran, end, len(result.artifact("dump-1.1").value)) == ([1], "end", BIG)
 
 
+@pytest.mark.slow
 async def test_a_20_mb_input_and_artifact_work_and_more_than_the_limit_is_refused(serve):
     @tool
     def measure(ctx: ToolContext) -> dict[str, int]:
@@ -161,6 +164,7 @@ async def test_a_20_mb_input_and_artifact_work_and_more_than_the_limit_is_refuse
             await client.start("A", "i" * 40_000_000)
 
 
+@pytest.mark.slow
 async def test_a_checkpoint_cannot_outgrow_the_limit_and_leave_the_run_stuck(serve):
     @tool
     def dump(keep: bool, ctx: ToolContext) -> str:
@@ -180,6 +184,7 @@ async def test_a_checkpoint_cannot_outgrow_the_limit_and_leave_the_run_stuck(ser
             await (await client.start("A", "keep")).result()
 
 
+@pytest.mark.slow
 async def test_500_tool_calls_of_9_kb_in_one_turn(serve):
     ran = Counter()
 
@@ -197,6 +202,7 @@ async def test_500_tool_calls_of_9_kb_in_one_turn(serve):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_500_children_of_9_kb_in_one_turn(serve):
     calls = [call("Child", input=f"{n} " + "p" * 9000) for n in range(500)]
     model = ScriptedModel({"A": [calls, "Done."], "Child": lambda r: r.messages[0].text.split()[0]})

@@ -14,6 +14,7 @@ from tests.trees import results
 LARGE = "secret " * 40_000
 
 
+@pytest.mark.slow
 async def test_an_encrypted_tree_with_large_payloads_goes_on_with_another_server_and_store(
     serve, elsewhere, tmp_path, monkeypatch
 ):

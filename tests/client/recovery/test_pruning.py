@@ -22,6 +22,7 @@ async def listed(client, count):
     await eventually(check)
 
 
+@pytest.mark.slow
 async def test_pruning_spares_all_that_runs_schedules_and_conversations_need(
     elsewhere, monkeypatch, cli
 ):
