@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
@@ -27,7 +28,9 @@ async def pool() -> AsyncIterator[httpx.AsyncClient]:
     """Hold the running loop's pool. The first holder opens it and the last closes it."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
-        _pools[loop] = _Pool(httpx.AsyncClient(timeout=TIMEOUT, limits=LIMITS))
+        # Models with different keys share it, so it keeps no cookie.
+        cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        _pools[loop] = _Pool(httpx.AsyncClient(timeout=TIMEOUT, limits=LIMITS, cookies=cookies))
     held = _pools[loop]
     held.holders += 1
     try:
