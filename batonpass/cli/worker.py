@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 
 import click
-from temporalio.service import RPCError
+from temporalio.service import GrpcCompression, RPCError
 from temporalio.worker import Worker
 
 from batonpass.activities import logs
@@ -64,7 +64,9 @@ async def _serve(
         stack.enter_context(telemetry.configured())
         if ready_port:
             await stack.enter_async_context(readiness(ready_host, ready_port, is_ready))
-        client = Client(await connect(None, app.store), task_queue, app.store)
+        # A step's messages are about a kilobyte, so gzip costs both ends more than it saves.
+        temporal = await connect(None, app.store, grpc_compression=GrpcCompression.NONE)
+        client = Client(temporal, task_queue, app.store)
         stop = stop_requested()
         polling = await stack.enter_async_context(serving(client, app, grace=grace))
         address = client.temporal.service_client.config.target_host
