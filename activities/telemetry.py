@@ -152,13 +152,10 @@ def _operation(
     title: str, kind: trace.SpanKind, caller: Caller, labels: Labels, seconds: metrics.Histogram
 ) -> Iterator[trace.Span]:
     started = time.monotonic()
-    with _tracer.start_as_current_span(
-        title,
-        kind=kind,
-        attributes=identify(caller) | labels,
-        record_exception=False,
-        set_status_on_exception=False,
-    ) as span:
+    span = _tracer.start_span(title, kind=kind, attributes=identify(caller) | labels)
+    with trace.use_span(
+        span, end_on_exit=True, record_exception=False, set_status_on_exception=False
+    ):
         try:
             yield span
         except Exception as error:

@@ -30,7 +30,9 @@ Order = Literal["pause", "stop", "close", "cancel"]
 
 async def supervise(run: Execution) -> None:
     def next_task() -> Task | None:
-        return None if run.halted or run.state.stale else run.tasks.next(run.ledger.concurrency)
+        if not run.tasks.queue or run.halted or run.state.stale:
+            return None
+        return run.tasks.next(run.ledger.concurrency)
 
     while True:
         if not (task := next_task()):

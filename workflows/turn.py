@@ -24,7 +24,7 @@ async def take_turn(run: Execution) -> None:
     await run.afford("turn")
     run.journal.read_inbox()
     if not state.begun:
-        state.profile.on_close = None
+        state.profile = state.profile.unsure_of_hooks()
     given = TurnInput(
         caller=run.caller(),
         turn=state.turn + 1,

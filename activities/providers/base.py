@@ -156,7 +156,7 @@ class HttpModel(ABC):
         head = encode(body | {self.messages_field: opening})[:-2] + (b"," if opening else b"")
         content, seal = history.between(head, b"]}"), history.seal()
 
-        headers = httpx.Headers({"Content-Type": "application/json", **self.format_headers(body)})
+        headers = httpx.Headers(stream.HEADERS | self.format_headers(body))
         headers.update(endpoint.headers)
         async with (
             nullcontext(self._http_client) if self._http_client else pool() as client,

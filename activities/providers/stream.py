@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import httpx
-from httpx_sse import ServerSentEvent, aconnect_sse
+from httpx_sse import EventSource, ServerSentEvent
 
 from batonpass.activities.providers import failures
 from batonpass.activities.providers.connections import TIMEOUT
@@ -15,6 +15,7 @@ from batonpass.types.errors import ModelError
 
 Events = AsyncIterator[dict[str, Any]]
 
+HEADERS = {"Content-Type": "application/json", "Accept": "text/event-stream"}
 DONE = {"type": "[DONE]"}
 """Stands for the line that ends a Chat Completions stream, which is not JSON."""
 MAX_ERROR_BYTES = 2**16
@@ -29,14 +30,13 @@ async def post(
     """The reply's events. A failure that the server reports, at any point, is a `ModelError`."""
     # Someone who brings a client for its proxy does not mean to give a model five seconds.
     timeout = TIMEOUT if client.timeout == _HTTPX_DEFAULT_TIMEOUT else client.timeout
-    async with aconnect_sse(
-        client, "POST", str(url), headers=headers, content=content, timeout=timeout
-    ) as source:
-        response = source.response
+    async with client.stream(
+        "POST", url, headers=headers, content=content, timeout=timeout
+    ) as response:
         streams = "text/event-stream" in response.headers.get("content-type", "")
         if not (response.is_success and streams):
             raise failures.from_response(response, await _start_of(response))
-        async with aclosing(source.aiter_sse()) as raw:
+        async with aclosing(EventSource(response).aiter_sse()) as raw:
             yield _Decoded(raw, response)
             # Only a response that was read to its end leaves its connection open for the next.
             with suppress(TimeoutError, httpx.HTTPError):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from batonpass.types.base import Strict, Wire
 from batonpass.types.usage import Usage
@@ -15,6 +15,8 @@ Amounts = dict[Resource, int]
 
 class Budget(Strict):
     """Caps an agent and everything under it."""
+
+    model_config = ConfigDict(frozen=True)
 
     max_turns: int | None = Field(default=None, ge=1, strict=True)
     """Where none applies, each agent gets 50 turns of its own."""

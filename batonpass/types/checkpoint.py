@@ -1,6 +1,8 @@
 """All that an agent's run knows. Continuing, retrying, forking and resuming start from it."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import ConfigDict
 
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import Json, JsonObject, Wire, tag
@@ -48,6 +50,9 @@ class Place(Wire):
 class Profile(Wire):
     """The little that a workflow must know of an agent and its worker. Each turn renews it."""
 
+    # As a default, a model that is not frozen would be deep-copied in every turn.
+    model_config = ConfigDict(frozen=True)
+
     budget: Budget = Budget()
     one_by_one: bool = False
     max_result_chars: int = 50_000
@@ -57,6 +62,9 @@ class Profile(Wire):
     on_request: bool = False
     private: bool = False
     max_history_events: int = 4_000
+
+    def unsure_of_hooks(self) -> Self:
+        return self.model_copy(update={"on_close": None})
 
 
 class Conversation(Wire):

@@ -2,10 +2,14 @@
 
 from typing import Self
 
+from pydantic import ConfigDict
+
 from batonpass.types.base import Wire
 
 
 class Usage(Wire):
+    model_config = ConfigDict(frozen=True)
+
     turns: int = 0
     tool_calls: int = 0
     children: int = 0

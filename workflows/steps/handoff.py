@@ -9,7 +9,7 @@ from batonpass.workflows.steps.outcome import conclude
 async def hand_off(run: Execution, step: HandOff) -> None:
     if step.agent != run.state.agent:
         await fire_on_close(run, "handoff")
-        run.state.profile.on_close = None
+        run.state.profile = run.state.profile.unsure_of_hooks()
     conclude(run, step, f"{step.agent} now has the conversation.")
     run.state.agent = step.agent
     run.read_clock()
