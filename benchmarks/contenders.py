@@ -38,7 +38,8 @@ class Contender:
 
 
 FLOOR = Contender("Floor", "-m benchmarks.apps floor")
-ASKING = Contender("Floor with model requests", "-m benchmarks.apps asking_floor")
+TUNED = Contender("Tuned floor", "-m benchmarks.apps.tuned floor")
+SKELETON = Contender("Skeleton", "-m benchmarks.apps.tuned skeleton")
 OURS = Contender("batonpass", "-m batonpass.cli worker benchmarks.apps.ours")
 OPENAI = Contender(
     "OpenAI plugin",
@@ -53,7 +54,8 @@ PYDANTIC = Contender(
 PEERS = (OPENAI, PYDANTIC)
 CONTENDERS = {
     "floor": FLOOR,
-    "asking": ASKING,
+    "tuned": TUNED,
+    "skeleton": SKELETON,
     "batonpass": OURS,
     "openai": OPENAI,
     "pydantic": PYDANTIC,

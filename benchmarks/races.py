@@ -75,7 +75,7 @@ async def one_run(rig: Rig) -> Section:
 async def many_runs(rig: Rig) -> Section:
     work = rig.size(lookups(5, runs=100, at_once=50), lookups(2, runs=3, at_once=2))
     warm_up = lookups(1, runs=work.at_once // 5 + 1, at_once=work.at_once)
-    lanes = await _race(rig, "throughput", work, warm_up, rounds=3)
+    lanes = await _race(rig, "throughput", work, warm_up, rounds=9)
     title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
 

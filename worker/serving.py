@@ -5,11 +5,14 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
+from temporalio.service import GrpcCompression
 from temporalio.worker import Worker
 
 from batonpass.client.client import Client
 from batonpass.worker.plugin import Plugin
 
+# A step's messages are about a kilobyte, so gzip costs both ends more than it saves.
+CONNECTION: dict[str, Any] = {"grpc_compression": GrpcCompression.NONE}
 SETTINGS: dict[str, Any] = {
     # After a worker is killed, its runs' queries stall for this long.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),

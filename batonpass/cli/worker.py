@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 
 import click
-from temporalio.service import GrpcCompression, RPCError
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from batonpass.activities import logs
@@ -16,7 +16,7 @@ from batonpass.worker import telemetry
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.process import run_as_worker
 from batonpass.worker.ready import readiness
-from batonpass.worker.serving import serving
+from batonpass.worker.serving import CONNECTION, serving
 
 HEALTH_TIMEOUT = timedelta(seconds=2)
 
@@ -64,9 +64,7 @@ async def _serve(
         stack.enter_context(telemetry.configured())
         if ready_port:
             await stack.enter_async_context(readiness(ready_host, ready_port, is_ready))
-        # A step's messages are about a kilobyte, so gzip costs both ends more than it saves.
-        temporal = await connect(None, app.store, grpc_compression=GrpcCompression.NONE)
-        client = Client(temporal, task_queue, app.store)
+        client = Client(await connect(None, app.store, **CONNECTION), task_queue, app.store)
         stop = stop_requested()
         polling = await stack.enter_async_context(serving(client, app, grace=grace))
         address = client.temporal.service_client.config.target_host

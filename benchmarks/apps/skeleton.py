@@ -1,11 +1,14 @@
-"""The floor, with the one thing that no agent can leave out: a request to the model each turn."""
+"""The floor, with what the design cannot leave out: model requests and external storage."""
 
 import os
 
 import httpx
 from temporalio import activity
+from temporalio.plugin import SimplePlugin
 
-from benchmarks.apps.floor import AgentRun, plugins, tool
+from batonpass.store import Store
+from batonpass.store.converter import data_converter
+from benchmarks.apps.floor import AgentRun, tool
 from benchmarks.script import cue
 
 __all__ = ["ACTIVITIES", "AgentRun", "plugins"]
@@ -20,3 +23,7 @@ async def turn() -> None:
 
 
 ACTIVITIES = [turn, tool]
+
+
+def plugins() -> list[object]:
+    return [SimplePlugin("skeleton", data_converter=data_converter(Store(None)))]
