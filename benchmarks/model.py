@@ -1,4 +1,4 @@
-"""The scripted model: Chat Completions on loopback, streamed or not. It prints its base URL.
+"""The scripted model: the Responses API on loopback, streamed or not. It prints its base URL.
 
 It shares the machine with the contenders, so it parses no request and finds the cue from the end.
 """
@@ -6,53 +6,70 @@ It shares the machine with the contenders, so it parses no request and finds the
 import asyncio
 import json
 import re
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import count
 from typing import Any
 
 from benchmarks.script import HELPER_PROMPT, cue, last_cue
 
-Message = dict[str, Any]
+Item = dict[str, Any]
 
-USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+USAGE = {
+    "input_tokens": 100,
+    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+    "output_tokens": 10,
+    "output_tokens_details": {"reasoning_tokens": 0},
+    "total_tokens": 110,
+}
 _ids = count()
 
 
-def reply_to(request: bytes) -> Message:
+def reply_to(request: bytes) -> list[Item]:
     match last_cue(request):
         case "look", [left, size] if left:
-            return _calls("lookup", left=left, size=size)
+            return [_call("lookup", left=left, size=size)]
         case "fan", [children]:
-            return _calls("helper", times=children, input=HELPER_PROMPT)
+            return [_call("helper", input=HELPER_PROMPT) for _ in range(children)]
         case "refund", [0]:
-            return _calls("refund")
+            return [_call("refund")]
         case "refund", [depth]:
-            return _calls(f"level{depth - 1}", input=cue("refund", depth - 1))
+            return [_call(f"level{depth - 1}", input=cue("refund", depth - 1))]
     done = sum(map(int, re.findall(rb"<<done (\d+)>>", request)))
-    return {"role": "assistant", "content": cue("done", done)}
+    text = {"type": "output_text", "text": cue("done", done), "annotations": []}
+    return [_item("message", role="assistant", content=[text])]
 
 
-def _calls(name: str, times: int = 1, **arguments: object) -> Message:
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    calls = [
-        {"index": index, "id": f"call_{next(_ids)}", "type": "function", "function": function}
-        for index in range(times)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": calls}
+def _call(name: str, **arguments: object) -> Item:
+    call_id = f"call_{next(_ids)}"
+    return _item("function_call", call_id=call_id, name=name, arguments=json.dumps(arguments))
 
 
-def _response(message: Message, streamed: bool) -> bytes:
-    choice = {
-        "index": 0,
-        "delta" if streamed else "message": message,
-        "finish_reason": "tool_calls" if "tool_calls" in message else "stop",
-    }
-    kind = "chat.completion.chunk" if streamed else "chat.completion"
-    head = {"id": f"chat_{next(_ids)}", "object": kind, "created": 1, "model": "scripted"}
-    body = json.dumps({**head, "choices": [choice], "usage": USAGE})
-    media = "application/json"
+def _item(type: str, **fields: object) -> Item:
+    return {"type": type, "id": f"item_{next(_ids)}", "status": "completed", **fields}
+
+
+def _events(response: Item) -> Iterator[tuple[str, Item]]:
+    """A stream with each item in one piece."""
+    begun = {"status": "in_progress", "output": [], "usage": None}
+    yield "response.created", {"response": response | begun}
+    for index, item in enumerate(response["output"]):
+        for stage in ("added", "done"):
+            yield f"response.output_item.{stage}", {"output_index": index, "item": item}
+    yield "response.completed", {"response": response}
+
+
+def _response(items: list[Item], streamed: bool) -> bytes:
+    head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": "scripted"}
+    response = {**head, "status": "completed", "output": items, "usage": USAGE}
     if streamed:
-        body, media = f"data: {body}\n\ndata: [DONE]\n\n", "text/event-stream"
+        media = "text/event-stream"
+        body = "".join(
+            f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n"
+            for type, fields in _events(response)
+        )
+    else:
+        media, body = "application/json", json.dumps(response)
     headers = f"Content-Type: {media}\r\nContent-Length: {len(body)}\r\n"
     return f"HTTP/1.1 200 OK\r\n{headers}\r\n{body}".encode()
 
@@ -62,8 +79,8 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) 
         while True:
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
             [length] = re.findall(rb"content-length: (\d+)", head)
-            message = reply_to(await reader.readexactly(int(length)))
-            writer.write(_response(message, streamed=b"text/event-stream" in head))
+            items = reply_to(await reader.readexactly(int(length)))
+            writer.write(_response(items, streamed=b"text/event-stream" in head))
 
 
 async def main() -> None:

@@ -1,4 +1,4 @@
-"""Temporal's OpenAI Agents plugin, as its README shows it, but on Chat Completions."""
+"""Temporal's OpenAI Agents plugin, as its README shows it."""
 
 from datetime import timedelta
 
@@ -16,7 +16,6 @@ ACTIVITIES = [] if workflow.unsafe.in_sandbox() else [activity.defn(lookup)]
 
 
 def plugins() -> list[OpenAIAgentsPlugin]:
-    agents.set_default_openai_api("chat_completions")
     agents.set_trace_processors([])  # The default one sends each trace to OpenAI.
     return [OpenAIAgentsPlugin()]
 

@@ -17,7 +17,7 @@ class ModelClock(Hooks):
 
 
 def _agent(name: str, **options: object) -> Agent:
-    return Agent(name, instructions=INSTRUCTIONS, model="openai-chat:scripted", **options)
+    return Agent(name, instructions=INSTRUCTIONS, model="openai:scripted", **options)
 
 
 looker = _agent("looker", tools=[tool(lookup)], budget=Budget(max_turns=MAX_TURNS))

@@ -2,7 +2,7 @@
 
 from pydantic_ai import Agent
 from pydantic_ai.durable_exec.temporal import TemporalDurability
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIResponsesModel
 from temporalio.workflow import ChildWorkflowConfig
 
 from benchmarks.script import INSTRUCTIONS, lookup
@@ -10,7 +10,7 @@ from benchmarks.script import INSTRUCTIONS, lookup
 
 def _agent(name: str) -> Agent:
     return Agent(
-        OpenAIChatModel("scripted"),  # A name would be resolved anew, inside the workflow.
+        OpenAIResponsesModel("scripted"),  # A name would be resolved anew, inside the workflow.
         name=name,
         instructions=INSTRUCTIONS,
         capabilities=[TemporalDurability()],

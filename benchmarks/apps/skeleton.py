@@ -18,7 +18,7 @@ model = httpx.AsyncClient(base_url=os.environ["OPENAI_BASE_URL"], timeout=60)
 
 @activity.defn
 async def turn() -> None:
-    response = await model.post("/chat/completions", content=cue("done", 0))
+    response = await model.post("/responses", content=cue("done", 0))
     response.raise_for_status()
 
 
