@@ -112,9 +112,11 @@ async def test_a_stalled_server_times_out(monkeypatch, size):
     monkeypatch.setattr(connections, "TIMEOUT", httpx.Timeout(0.2))
     request, over = asking("x" * size), asyncio.Event()
     async with listening(lambda reader, writer: over.wait()) as address:
-        with pytest.raises(ModelError, match="Timeout") as caught:
-            await ask(address, request=request)
-        over.set()
+        try:
+            with pytest.raises(ModelError, match="Timeout") as caught:
+                await ask(address, request=request)
+        finally:
+            over.set()
     assert caught.value.retryable
 
 
