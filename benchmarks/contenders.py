@@ -39,7 +39,6 @@ class Contender:
 
 FLOOR = Contender("Floor", "-m benchmarks.apps floor")
 TUNED = Contender("Tuned floor", "-m benchmarks.apps.tuned floor")
-SKELETON = Contender("Skeleton", "-m benchmarks.apps.tuned skeleton")
 OURS = Contender("batonpass", "-m batonpass.cli worker benchmarks.apps.ours")
 OPENAI = Contender(
     "OpenAI plugin",
@@ -55,7 +54,6 @@ PEERS = (OPENAI, PYDANTIC)
 CONTENDERS = {
     "floor": FLOOR,
     "tuned": TUNED,
-    "skeleton": SKELETON,
     "batonpass": OURS,
     "openai": OPENAI,
     "pydantic": PYDANTIC,

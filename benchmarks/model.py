@@ -8,19 +8,20 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 from benchmarks.script import HELPER_PROMPT, cue, last_cue
 
 Item = dict[str, Any]
 
+TOKENS = 10
 USAGE = {
     "input_tokens": 100,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-    "output_tokens": 10,
+    "output_tokens": TOKENS,
     "output_tokens_details": {"reasoning_tokens": 0},
-    "total_tokens": 110,
+    "total_tokens": 100 + TOKENS,
 }
 _ids = count()
 
@@ -50,12 +51,17 @@ def _item(type: str, **fields: object) -> Item:
 
 
 def _events(response: Item) -> Iterator[tuple[str, Item]]:
-    """A stream with each item in one piece."""
+    """A stream with a delta for each token that the usage claims."""
     begun = {"status": "in_progress", "output": [], "usage": None}
     yield "response.created", {"response": response | begun}
     for index, item in enumerate(response["output"]):
-        for stage in ("added", "done"):
-            yield f"response.output_item.{stage}", {"output_index": index, "item": item}
+        kind = "output_text" if item["type"] == "message" else "function_call_arguments"
+        text = item.get("arguments") or item["content"][0]["text"]
+        cuts = [len(text) * token // TOKENS for token in range(TOKENS + 1)]
+        yield "response.output_item.added", {"output_index": index, "item": item}
+        for start, end in pairwise(cuts):
+            yield f"response.{kind}.delta", {"output_index": index, "delta": text[start:end]}
+        yield "response.output_item.done", {"output_index": index, "item": item}
     yield "response.completed", {"response": response}
 
 
