@@ -3,16 +3,35 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
+from temporalio.converter import DataConverter
 from temporalio.service import GrpcCompression
 from temporalio.worker import Worker
 
 from batonpass.client.client import Client
 from batonpass.worker.plugin import Plugin
 
-# A step's messages are about a kilobyte, so gzip costs both ends more than it saves.
-CONNECTION: dict[str, Any] = {"grpc_compression": GrpcCompression.NONE}
+
+class _Contextless(DataConverter):
+    """The SDK copies a converter many times in each step, to tell its parts whom they serve.
+
+    None of ours asks. A user's codec may, so this is only for a client that is all ours.
+    """
+
+    def with_context(self, context: object) -> Self:
+        return self
+
+    # Private to the SDK. If it is renamed, only the saving is lost.
+    def _with_store_context(self, store_ctx: object) -> Self:
+        return self
+
+
+CONNECTION: dict[str, Any] = {
+    "data_converter": _Contextless(),
+    # A step's messages are about a kilobyte, so gzip costs both ends more than it saves.
+    "grpc_compression": GrpcCompression.NONE,
+}
 SETTINGS: dict[str, Any] = {
     # After a worker is killed, its runs' queries stall for this long.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),

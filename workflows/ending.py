@@ -72,10 +72,9 @@ async def rest(run: Execution) -> None:
 
 
 async def watch_history(run: Execution) -> None:
-    decided = len(run.state.desk.decisions)
+    info, decided = workflow.info(), len(run.state.desk.decisions)
 
     def due() -> bool:
-        info = workflow.info()
         events = info.get_current_history_length()
         full = (
             events >= run.state.profile.max_history_events

@@ -82,9 +82,7 @@ async def wait(
 ) -> None:
     """Wait, through the workflow's cancellation too. The caller looks at what is true after."""
     try:
-        await workflow.wait_condition(
-            lambda: bool(condition()), timeout=timeout, timeout_summary=summary
-        )
+        await workflow.wait_condition(condition, timeout=timeout, timeout_summary=summary)
     except TimeoutError:
         pass
     except asyncio.CancelledError:

@@ -127,6 +127,8 @@ def _repair(call: Call) -> Call:
     """Models write names and arguments that their own servers refuse to read back."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "unnamed"
     arguments = call.arguments if is_object(call.arguments) else "{}"
+    if (name, arguments) == (call.name, call.arguments):
+        return call
     return call.model_copy(update={"name": name, "arguments": arguments})
 
 

@@ -32,7 +32,8 @@ class Budget(Strict):
     """Children at once for each parent. Where none applies, 8."""
 
     def updated(self, other: "Budget") -> "Budget":
-        return self.model_copy(update=other.model_dump(exclude_none=True))
+        given = {name: value for name, value in vars(other).items() if value is not None}
+        return self.model_copy(update=given) if given else self
 
 
 class Limit(Wire):
