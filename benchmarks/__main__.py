@@ -11,10 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
-import psutil
 
 from batonpass.worker.binary import temporal_binary
-from batonpass.worker.server import embedded_server
 from benchmarks import races, report, solos
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
@@ -25,7 +23,6 @@ RACES = {
     "large": races.large_results,
     "fanout": races.fan_out,
 }
-# The last two leave the most behind on the server.
 SOLOS = {
     "help": solos.start_up,
     "answer": solos.answers,
@@ -53,7 +50,7 @@ SCENARIO_SECONDS = 30 * 60
     "profiles",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Record batonpass's worker with py-spy, as collapsed stacks in DIR/SCENARIO.txt.",
+    help="Record batonpass's worker with py-spy, as collapsed stacks: a file for each heat.",
 )
 def main(scenarios: Sequence[str], names: Sequence[str], **options: Any) -> None:
     """Run the scenarios named, or all of them, and print the results as Markdown.
@@ -84,18 +81,16 @@ async def _measure(
         TemporaryDirectory() as scratch,
         running([sys.executable, "-m", "benchmarks.model"], stdout=subprocess.PIPE) as model,
     ):
-        async with embedded_server() as server:
-            process, url = psutil.Process(server.pid), model.stdout.readline().strip()
-            rig = Rig(server.address, process, url, Path(scratch), contenders, **options)
-            for name in scenarios:
-                began = time.monotonic()
-                try:
-                    section = await asyncio.wait_for(SCENARIOS[name](rig), SCENARIO_SECONDS)
-                    click.echo(f"\n{section.markdown(judged=not rig.smoke)}")
-                except Exception:
-                    traceback.print_exc()
-                    failed.append(name)
-                click.echo(f"({name} took {time.monotonic() - began:.0f} s)", err=True)
+        rig = Rig(model.stdout.readline().strip(), Path(scratch), contenders, **options)
+        for name in scenarios:
+            began = time.monotonic()
+            try:
+                section = await asyncio.wait_for(SCENARIOS[name](rig), SCENARIO_SECONDS)
+                click.echo(f"\n{section.markdown(judged=not rig.smoke)}")
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
+            click.echo(f"({name} took {time.monotonic() - began:.0f} s)", err=True)
     return failed
 
 

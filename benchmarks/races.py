@@ -1,7 +1,7 @@
 """The scenarios in which the contenders do the same work, in turns."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections import deque
 from dataclasses import dataclass, field
 from statistics import mean, median
 
@@ -41,7 +41,6 @@ def lookups(turns: int, result_bytes: int = 0, runs: int = 1, at_once: int = 1) 
 class Lane:
     """How one contender fared."""
 
-    worker: Worker
     laps: list[Stopwatch] = field(default_factory=list)
     history: int = 0
     terminated: str | None = None
@@ -67,7 +66,7 @@ Lanes = dict[Contender, Lane]
 
 async def one_run(rig: Rig) -> Section:
     work = lookups(rig.size(10, 2))
-    lanes = await _race(rig, "single", work, warm_up=work, rounds=100)
+    lanes = await _race(rig, "single", work, warm_up=work, rounds=100, per_heat=20)
     targets = _near_floor(lanes, 1.25) + _history_within(lanes, 40_000)
     return _section(f"One run of {work.results} tool turns", lanes, targets)
 
@@ -75,14 +74,14 @@ async def one_run(rig: Rig) -> Section:
 async def many_runs(rig: Rig) -> Section:
     work = rig.size(lookups(5, runs=100, at_once=50), lookups(2, runs=3, at_once=2))
     warm_up = lookups(1, runs=work.at_once // 5 + 1, at_once=work.at_once)
-    lanes = await _race(rig, "throughput", work, warm_up, rounds=9)
+    lanes = await _race(rig, "throughput", work, warm_up, rounds=10)
     title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
 
 
 async def large_results(rig: Rig) -> Section:
     work = lookups(rig.size(200, 3), 4_000)
-    lanes = await _race(rig, "large", work, warm_up=lookups(1, 4_000), rounds=3)
+    lanes = await _race(rig, "large", work, warm_up=lookups(1, 4_000), rounds=5)
     targets = _near_floor(lanes, 2) + _history_within(lanes, 3_000_000)
     return _section(f"{work.results} tool turns with 4 kB results", lanes, targets)
 
@@ -90,38 +89,41 @@ async def large_results(rig: Rig) -> Section:
 async def fan_out(rig: Rig) -> Section:
     children = rig.size(50, 3)
     work, warm_up = (Work("fanner", cue("fan", count), count) for count in (children, 2))
-    lanes = await _race(rig, "fanout", work, warm_up, rounds=3)
+    lanes = await _race(rig, "fanout", work, warm_up, rounds=5)
     section = _section(f"A fan-out to {children} child workflows of one tool turn each", lanes, [])
     section.notes.append("The history is the parent's alone.")
     return section
 
 
-async def _race(rig: Rig, name: str, work: Work, warm_up: Work, rounds: int) -> Lanes:
-    async with AsyncExitStack() as stack:
-        lanes: Lanes = {}
-        for contender in rig.contenders:
-            lanes[contender] = Lane(await stack.enter_async_context(rig.worker(contender, name)))
-            await warm_up.do(lanes[contender].worker, [])
-        order = list(lanes.values())
-        for _ in rig.rounds(rounds):
-            for lane in order:
-                if not lane.terminated:
-                    await _lap(rig, lane, work)
-            order.append(order.pop(0))
+async def _race(
+    rig: Rig, name: str, work: Work, warm_up: Work, rounds: int, per_heat: int = 1
+) -> Lanes:
+    lanes = {contender: Lane() for contender in rig.contenders}
+    numbers = rig.rounds(rounds)
+    for first in numbers[::per_heat]:
+        entered = [contender for contender, lane in lanes.items() if not lane.terminated]
+        async with rig.heat(f"{name}-{first}", *entered) as workers:
+            for worker in workers:
+                await warm_up.do(worker, [])
+            for number in numbers[first : first + per_heat]:
+                order = deque(zip(entered, workers, strict=True))
+                order.rotate(-number)
+                for contender, worker in order:
+                    await _lap(worker, lanes[contender], work)
     return lanes
 
 
-async def _lap(rig: Rig, lane: Lane, work: Work) -> None:
+async def _lap(worker: Worker, lane: Lane, work: Work) -> None:
     started: list[str] = []
     try:
-        with Stopwatch(lane.worker.process, rig.server) as lap:
-            await work.do(lane.worker, started)
+        with Stopwatch(worker) as lap:
+            await work.do(worker, started)
         lane.laps.append(lap)
     except WorkflowFailureError as error:
         if not isinstance(error.cause, TerminatedError):
             raise
         lane.terminated = error.cause.message
-    lane.history = await lane.worker.history_bytes(started[0])
+    lane.history = await worker.history_bytes(started[0])
 
 
 def _section(title: str, lanes: Lanes, targets: list[Target]) -> Section:

@@ -1,4 +1,4 @@
-"""The processes under measurement: one server, one model, and a worker for each contender."""
+"""The processes under measurement: a server, a model, and a worker for each contender."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ import sys
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ import psutil
 from temporalio.client import WorkflowHandle
 
 from batonpass import Client
+from batonpass.worker.server import EmbeddedServer, embedded_server
 from benchmarks.contenders import OURS, Contender
 from benchmarks.script import cue
 
@@ -48,6 +49,7 @@ class Worker:
     """A contender's worker process, and a client for its task queue."""
 
     process: psutil.Process
+    server: psutil.Process
     client: Client
     model_seconds: Path
     """The agent `clocked` adds a line here for each model request."""
@@ -86,8 +88,6 @@ async def finish(handle: WorkflowHandle[Any, Any], results: int) -> None:
 
 @dataclass
 class Rig:
-    address: str
-    server: psutil.Process
     model_url: str
     scratch: Path
     contenders: list[Contender]
@@ -102,16 +102,27 @@ class Rig:
         return range(self.repeats or self.size(usual, 1))
 
     @asynccontextmanager
-    async def worker(self, contender: Contender, scenario: str) -> AsyncIterator[Worker]:
-        """A new, warm worker on a new task queue. If it exits, the block fails."""
-        queue = f"{scenario}-{uuid.uuid4().hex[:8]}"
+    async def heat(self, name: str, *contenders: Contender) -> AsyncIterator[list[Worker]]:
+        """A new server, with a warm worker for each contender. If one exits, the block fails.
+
+        The dev server slows down as runs pile up in it, which would draw every ratio towards 1.
+        """
+        async with embedded_server() as server, AsyncExitStack() as stack:
+            workers = (self._worker(server, contender, name) for contender in contenders)
+            yield [await stack.enter_async_context(worker) for worker in workers]
+
+    @asynccontextmanager
+    async def _worker(
+        self, server: EmbeddedServer, contender: Contender, heat: str
+    ) -> AsyncIterator[Worker]:
+        queue = f"{heat}-{uuid.uuid4().hex[:8]}"
         store = f"sqlite:///{self.scratch}/store.db"
         log, model_seconds = self.scratch / f"{queue}.log", self.scratch / f"{queue}.seconds"
         # Nothing else is inherited, so no key, proxy or exporter of the user's can be picked up.
         environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.scratch),
-            "TEMPORAL_ADDRESS": self.address,
+            "TEMPORAL_ADDRESS": server.address,
             "OPENAI_BASE_URL": self.model_url,
             "OPENAI_API_KEY": "unused",
             "BATONPASS_TASK_QUEUE": queue,
@@ -120,20 +131,22 @@ class Rig:
         }
         command = [contender.python(), *contender.worker.split()]
         client = await Client.connect(
-            self.address, task_queue=queue, store=store, namespace="default"
+            server.address, task_queue=queue, store=store, namespace="default"
         )
         with ExitStack() as stack:
             output = stack.enter_context(log.open("w"))
             process = stack.enter_context(
                 running(command, env=environment, stdout=output, stderr=output)
             )
-            worker = Worker(psutil.Process(process.pid), client, model_seconds)
+            worker = Worker(
+                psutil.Process(process.pid), psutil.Process(server.pid), client, model_seconds
+            )
             try:
                 async with _while_alive(process):
                     async with asyncio.timeout(WARM_UP_SECONDS):
                         await worker.run("looker", cue("look", WARM_UP_TURNS, 0), WARM_UP_TURNS)
                     if self.profiles and contender is OURS:
-                        stack.enter_context(_profiled(process, self.profiles / f"{scenario}.txt"))
+                        stack.enter_context(_profiled(process, self.profiles / f"{heat}.txt"))
                     yield worker
             except Exception as error:
                 error.add_note(f"The end of {contender.title}'s log:\n{log.read_text()[-3000:]}")
@@ -173,8 +186,8 @@ def _profiled(process: subprocess.Popen[str], file: Path) -> Iterator[None]:
 class Stopwatch:
     """Measures a block: its seconds, and the CPU seconds that each process spent in it."""
 
-    def __init__(self, worker: psutil.Process, server: psutil.Process) -> None:
-        self._processes = worker, server
+    def __init__(self, worker: Worker) -> None:
+        self._processes = worker.process, worker.server
 
     def __enter__(self) -> "Stopwatch":
         self._before = self._now()

@@ -19,10 +19,10 @@ STARTED_AT_ONCE = 25
 
 async def answers(rig: Rig) -> Section:
     rows = []
-    async with rig.worker(OURS, "answer") as worker:
+    async with rig.heat("answer", OURS) as [worker]:
         await _approve(*await _suspend(worker, depth=1))
         for depth in (0, 1, 3):
-            with Stopwatch(worker.process, rig.server) as watch:
+            with Stopwatch(worker) as watch:
                 delays = [await _approve(*await _suspend(worker, depth)) for _ in rig.rounds(11)]
             milliseconds = spread(delay * 1e3 for delay in delays)
             rows.append([str(depth), milliseconds, figure(watch.worker_cpu / len(delays))])
@@ -33,10 +33,10 @@ async def answers(rig: Rig) -> Section:
 async def length(rig: Rig) -> Section:
     rows, rests = [], []
     for turns, rounds in rig.size([(100, 3), (1_000, 1), (5_000, 1)], [(2, 1), (5, 1)]):
-        async with rig.worker(OURS, f"length-{turns}") as worker:
+        async with rig.heat(f"length-{turns}", OURS) as [worker]:
             memory = [worker.memory()]
             sampling = asyncio.create_task(_sample_memory(worker, memory))
-            with Stopwatch(worker.process, rig.server) as watch:
+            with Stopwatch(worker) as watch:
                 for _ in range(rounds):
                     await worker.run("clocked", cue("look", turns, 0), turns)
             sampling.cancel()
@@ -59,7 +59,7 @@ async def length(rig: Rig) -> Section:
 async def waiting(rig: Rig) -> Section:
     counts = rig.size([0, 500, 1_000, 1_500, 2_000], [0, 2, 4])
     rows, memory, suspended = [], [], []
-    async with rig.worker(OURS, "waiting") as worker:
+    async with rig.heat("waiting", OURS) as [worker]:
         await _approve(*await _suspend(worker))
         for count in counts:
             while missing := min(count - len(suspended), STARTED_AT_ONCE):
