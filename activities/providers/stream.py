@@ -36,6 +36,7 @@ async def post(
         streams = "text/event-stream" in response.headers.get("content-type", "")
         if not (response.is_success and streams):
             raise failures.from_response(response, await _start_of(response))
+        response.encoding = "utf-8"  # Events always are, whatever the header says.
         async with aclosing(EventSource(response).aiter_sse()) as raw:
             yield _Decoded(raw, response)
             # Only a response that was read to its end leaves its connection open for the next.

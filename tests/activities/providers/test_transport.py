@@ -69,6 +69,12 @@ async def test_a_stream_is_read_however_it_is_framed(data):
         assert await ask(address) == "Hello."
 
 
+async def test_events_are_utf_8_whatever_charset_a_gateway_adds():
+    labelled = STREAM.replace(b"event-stream", b"event-stream;charset=ISO-8859-1")
+    async with replying(labelled + b"\r\n" + EVENTS.replace(b"Hello", "Grüße".encode())) as address:
+        assert await ask(address) == "Grüße."
+
+
 @pytest.mark.parametrize(
     "data",
     [
