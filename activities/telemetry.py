@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry import context, metrics, trace
@@ -60,6 +61,7 @@ _PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini"}
 _FINISHES = {"end": "stop", "length": "length", "refusal": "content_filter"}
 
 
+@lru_cache(1024)
 def under(traceparent: str) -> context.Context:
     """A context whose span is this one, or that has none if it is not valid."""
     return TraceContextTextMapPropagator().extract({"traceparent": traceparent}, context.Context())

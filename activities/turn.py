@@ -37,13 +37,13 @@ STOPS = {"length": "was cut at the limit of output tokens", "refusal": "was a re
 async def take_turn(runtime: Runtime, given: TurnInput, attempt: Attempt) -> TurnResult:
     runtime.admit(given.admit)
     served = runtime.agent(given.caller.agent)
-    result = TurnResult()
     try:
         async with asyncio.timeout(_seconds_left(served, given)) as clock:
             result = await _turn(runtime, served, given, attempt)
     except TimeoutError:
         if not clock.expired():
             raise
+        result = TurnResult()
     result.profile = runtime.profile(served)
     return result
 

@@ -16,6 +16,7 @@ Item = dict[str, Any]
 
 EMPTY = "(empty)"
 """Stands in for blank text, which several providers refuse."""
+_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def is_object(arguments: str) -> bool:
     """Whether this is a JSON object that any server can read back."""
     try:
         value = from_json(arguments)
-        json.dumps(value, allow_nan=False)
+        _JSON.encode(value)
     except (ValueError, TypeError):
         return False
     return isinstance(value, dict)
@@ -144,7 +145,7 @@ def is_object(arguments: str) -> bool:
 
 def encode(value: object) -> bytes:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+        return _JSON.encode(value).encode(errors="replace")
     except (TypeError, ValueError) as error:
         raise ModelError(f"the model's settings or a tool's schema is not JSON: {error}") from None
 
