@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 from itertools import count, pairwise
 from typing import Any
 
+import uvloop
+
 from benchmarks.script import HELPER_PROMPT, cue, last_cue
 
 Item = dict[str, Any]
@@ -96,4 +98,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

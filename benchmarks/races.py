@@ -66,7 +66,7 @@ Lanes = dict[Contender, Lane]
 
 async def one_run(rig: Rig) -> Section:
     work = lookups(rig.size(10, 2))
-    lanes = await _race(rig, "single", work, warm_up=work, rounds=100, per_heat=20)
+    lanes = await _race(rig, "single", work, warm_up=work, rounds=300, per_heat=20)
     targets = _near_floor(lanes, 1.25) + _history_within(lanes, 40_000)
     return _section(f"One run of {work.results} tool turns", lanes, targets)
 
