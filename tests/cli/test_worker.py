@@ -1,4 +1,5 @@
 import asyncio
+import base64
 
 import httpx
 
@@ -71,3 +72,29 @@ async def test_a_mistake_is_one_sentence_and_the_apps_own_exception_keeps_its_tr
     assert line.startswith(f"Error: No Temporal server answers at {address}")
     assert 'broken.py", line 2' in broken.stderr
     assert broken.stderr.endswith("KeyError: 'mine'\n")
+
+
+async def test_the_worker_encrypts_and_stores_what_is_large(app, monkeypatch):
+    app.write("""
+        from batonpass import Agent, Plugin, tool
+        from batonpass.testing import ScriptedModel, call
+
+        @tool
+        def fail() -> None:
+            raise OSError("zanzibar")
+
+        agent = Agent("A", tools=[fail])
+        plugin = Plugin(model=ScriptedModel({"A": [call("fail"), "zanzibar" * 100_000]}))
+    """)
+    key = base64.b64encode(bytes(range(32))).decode()
+    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", key)
+    await app.start(BATONPASS_ENCRYPTION_KEYS=key)
+    run = await (await app.client()).start("A", "Go")
+
+    assert (await run.result()).output == "zanzibar" * 100_000
+    assert "zanzibar" in (await run.transcript())[2].text
+    history = b"".join(
+        [each.SerializeToString() async for each in run.handle.fetch_history_events()]
+    )
+    assert b"zanzibar" not in history
+    assert len(history) < 100_000
