@@ -53,7 +53,7 @@ def _item(type: str, **fields: object) -> Item:
 
 
 def _events(response: Item) -> Iterator[tuple[str, Item]]:
-    """A stream with a delta for each token that the usage claims."""
+    """A stream in which each item comes as `TOKENS` deltas."""
     begun = {"status": "in_progress", "output": [], "usage": None}
     yield "response.created", {"response": response | begun}
     for index, item in enumerate(response["output"]):

@@ -1,14 +1,14 @@
 """The scenarios in which the contenders do the same work, in turns."""
 
 import asyncio
-from collections import deque
 from dataclasses import dataclass, field
+from random import Random
 from statistics import mean, median
 
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import TerminatedError
 
-from benchmarks.contenders import FLOOR, OURS, PEERS, Contender
+from benchmarks.contenders import FLOOR, OURS, PEERS, TUNED, Contender
 from benchmarks.report import Section, Target, figure, size, spread
 from benchmarks.rig import Rig, Stopwatch, Worker, finish
 from benchmarks.script import cue
@@ -73,7 +73,7 @@ async def one_run(rig: Rig) -> Section:
 
 async def many_runs(rig: Rig) -> Section:
     work = rig.size(lookups(5, runs=100, at_once=50), lookups(2, runs=3, at_once=2))
-    warm_up = lookups(1, runs=work.at_once // 5 + 1, at_once=work.at_once)
+    warm_up = lookups(1, runs=work.at_once, at_once=work.at_once)
     lanes = await _race(rig, "throughput", work, warm_up, rounds=10)
     title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
@@ -88,8 +88,8 @@ async def large_results(rig: Rig) -> Section:
 
 async def fan_out(rig: Rig) -> Section:
     children = rig.size(50, 3)
-    work, warm_up = (Work("fanner", cue("fan", count), count) for count in (children, 2))
-    lanes = await _race(rig, "fanout", work, warm_up, rounds=5)
+    work = Work("fanner", cue("fan", children), children)
+    lanes = await _race(rig, "fanout", work, warm_up=work, rounds=5)
     section = _section(f"A fan-out to {children} child workflows of one tool turn each", lanes, [])
     section.notes.append("The history is the parent's alone.")
     return section
@@ -99,15 +99,17 @@ async def _race(
     rig: Rig, name: str, work: Work, warm_up: Work, rounds: int, per_heat: int = 1
 ) -> Lanes:
     lanes = {contender: Lane() for contender in rig.contenders}
-    numbers = rig.rounds(rounds)
+    numbers, dice = rig.rounds(rounds), Random(0)
     for first in numbers[::per_heat]:
         entered = [contender for contender, lane in lanes.items() if not lane.terminated]
+        if not entered:
+            break
         async with rig.heat(f"{name}-{first}", *entered) as workers:
+            order = list(zip(entered, workers, strict=True))
             for worker in workers:
                 await warm_up.do(worker, [])
-            for number in numbers[first : first + per_heat]:
-                order = deque(zip(entered, workers, strict=True))
-                order.rotate(-number)
+            for _ in numbers[first : first + per_heat]:
+                dice.shuffle(order)  # A lap pays for what the server still owes the one before.
                 for contender, worker in order:
                     await _lap(worker, lanes[contender], work)
     return lanes
@@ -130,6 +132,9 @@ def _section(title: str, lanes: Lanes, targets: list[Target]) -> Section:
     columns = ["Contender", "Time, s", "History of a run", "Worker CPU, s", "Server CPU, s"]
     rows = [[contender.title, *lane.cells()] for contender, lane in lanes.items()]
     notes = [f"Rounds: {max(len(lane.laps) for lane in lanes.values())}."]
+    if _finished(lanes, OURS, TUNED):
+        ratio = lanes[OURS].seconds / lanes[TUNED].seconds
+        notes.append(f"batonpass takes {ratio:.2f} times the tuned floor's time.")
     notes += [f"{each.title}: {lane.terminated}" for each, lane in lanes.items() if lane.terminated]
     if OURS in lanes and lanes[OURS].terminated:
         targets = [Target("Runs to the end", "terminated", met=False)]
