@@ -10,6 +10,7 @@ import asyncio
 import copy
 import json
 import logging
+import sys
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -108,8 +109,10 @@ class _Inbound(worker.WorkflowInboundInterceptor):
         try:
             return await super().execute_workflow(input)
         finally:
-            # An eviction from the cache passes here too, as a replay.
-            if run.ending and not workflow.unsafe.is_replaying():
+            # An eviction from the cache passes here too, as a replay. So does the garbage
+            # collector, outside the workflow, for the runs that a stopped worker had cached.
+            collected = isinstance(sys.exception(), GeneratorExit)
+            if run.ending and not collected and not workflow.unsafe.is_replaying():
                 self._report_waits()
                 if run.ending.status != "continue":
                     self._report_agent(run.ending.status, run.ending.reason or "")
