@@ -80,7 +80,7 @@ async def test_events_are_utf_8_whatever_charset_a_gateway_adds():
     [
         b"SSH-2.0-OpenSSH_9.6\r\n\r\n",
         STREAM,
-        STREAM + b"no colon\r\n\r\n",
+        STREAM + b"no colon, and quoted back: %b\r\n\r\n" % SECRET.encode(),
         STREAM + b"Transfer-Encoding: chunked\r\n\r\nnot a length\r\n",
         whole()[:-20],
         whole(header=b"Content-Encoding: gzip"),
