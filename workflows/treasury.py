@@ -11,7 +11,7 @@ async def keep_books(run: Execution) -> None:
     run.serve(_keep_time(run), "its budget")
     run.serve(_keep_parent_informed(run), "its budget")
     while True:
-        await wait(lambda: run.state.accounts.loans and not run.ending and run.ledger.can_answer())
+        await wait(lambda: not run.ending and run.ledger.can_answer())
         run.ledger.answer()
 
 
