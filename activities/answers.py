@@ -7,12 +7,12 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from batonpass.activities.attempts import Attempt
-from batonpass.activities.planning import invalid_arguments
-from batonpass.activities.runtime import NotHere, Runtime
+from batonpass.activities.runtime import Runtime, UnknownOnWorker
+from batonpass.activities.steps import invalid_arguments
 from batonpass.agents.agent import Agent
 from batonpass.agents.answer_types import look_up
 from batonpass.agents.invoke import invoke
-from batonpass.types.activities import Checked, CheckInput, Noted, NoticeInput
+from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
 from batonpass.types.requests import Answer
 
@@ -22,23 +22,23 @@ ANSWERER_SECONDS = 60
 """People do not see a request while an answerer has it."""
 
 
-async def check(runtime: Runtime, given: CheckInput, attempt: Attempt) -> Checked:
-    if given.answer:
-        return await _validate(runtime, given, given.answer)
-    for agent in [runtime.agent(name).agent for name in given.ticket.answerers]:
+async def check(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checked:
+    if asked.answer:
+        return await _validate(runtime, asked, asked.answer)
+    for agent in [runtime.agent(name).agent for name in asked.open_request.answerers]:
         try:
             async with asyncio.timeout(ANSWERER_SECONDS):
-                if answer := await _consult(runtime, given, agent):
+                if answer := await _consult(runtime, asked, agent):
                     return Checked(answer=answer)
         except Exception:
-            id = given.ticket.request.id
+            id = asked.open_request.request.id
             logger.exception("The answerer of %s failed, so request %s passes up", agent.name, id)
     return Checked()
 
 
-async def _consult(runtime: Runtime, given: CheckInput, agent: Agent) -> Answer | None:
+async def _consult(runtime: Runtime, asked: CheckInput, agent: Agent) -> Answer | None:
     # A copy, so that no answerer can change what the next one is shown.
-    request, ctx = given.ticket.request.model_copy(deep=True), runtime.context(given.caller)
+    request, ctx = asked.open_request.request.model_copy(deep=True), runtime.context(asked.caller)
     said = await invoke(agent.answerer, request, ctx) if agent.answerer else None
     if said is None:
         return None
@@ -46,34 +46,35 @@ async def _consult(runtime: Runtime, given: CheckInput, agent: Agent) -> Answer 
     if answer.always:
         raise ValueError('an answerer cannot say "always", which would reach beyond its subtree')
     answer = answer.model_copy(
-        update={"id": given.ticket.request.id, "by": answer.by or agent.name}
+        update={"id": asked.open_request.request.id, "by": answer.by or agent.name}
     )
-    if misfit := given.ticket.misfit(answer):
+    if misfit := asked.open_request.misfit(answer):
         raise ValueError(misfit)
-    checked = await _validate(runtime, given, answer)
+    checked = await _validate(runtime, asked, answer)
     if not checked.answer:
         raise ValueError(checked.cause)
     return checked.answer
 
 
-async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Checked:
-    request = given.ticket.request
+async def _validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Checked:
+    request = asked.open_request.request
     if answer.arguments is not None:
+        ctx = runtime.context(asked.caller)
         try:
-            action = await runtime.agent(request.agent).action(request.tool, given.caller)
-        except NotHere:
+            action = await runtime.agent(request.agent).action(request.tool, asked.caller, ctx)
+        except UnknownOnWorker:
             raise
         except Exception as error:
             # Not retried, since the run's other answers wait behind this one.
             return Checked(cause=f"the answer could not be checked: {explain(error)}")
         try:
             arguments = action.normalize(request.arguments | answer.arguments)
-            action.step(action.parse(arguments), runtime.context(given.caller))
+            action.step(action.parse(arguments), ctx)
         except Exception as error:
             return Checked(cause=invalid_arguments(request.tool, error))
         answer = answer.model_copy(update={"arguments": arguments})
     # A type that this worker has not met is checked by the tool, which then asks again.
-    if answer.ok and (kind := look_up(given.ticket.answer_type or "")):
+    if answer.ok and (kind := look_up(asked.open_request.answer_type or "")):
         try:
             TypeAdapter(kind).validate_json(to_json(answer.data))
         except Exception as error:
@@ -81,16 +82,16 @@ async def _validate(runtime: Runtime, given: CheckInput, answer: Answer) -> Chec
     return Checked(answer=answer)
 
 
-async def notify(runtime: Runtime, given: NoticeInput, attempt: Attempt) -> Noted:
-    served, notice = runtime.agent(given.caller.agent), given.notice
-    ctx = runtime.context(given.caller)
+async def notify(runtime: Runtime, asked: NotifyInput, attempt: Attempt) -> NotifyResult:
+    loaded, notice = runtime.agent(asked.caller.agent), asked.notification
+    ctx = runtime.context(asked.caller)
     if notice.decision:
-        await served.fire("on_settled", ctx, notice.decision, notice.note)
-        return Noted()
-    note = await served.fire("on_request", ctx, notice.request)
+        await loaded.fire("on_settled", ctx, notice.decision, notice.note)
+        return NotifyResult()
+    note = await loaded.fire("on_request", ctx, notice.request)
     try:
-        return Noted(note=to_jsonable_python(note, fallback=str))
+        return NotifyResult(note=to_jsonable_python(note, fallback=str))
     except ValueError:
         # Failing would repeat a hook that has done its work.
         logger.exception("What on_request returned for %s is not JSON", notice.request.id)
-        return Noted()
+        return NotifyResult()

@@ -48,7 +48,7 @@ class Attempt:
             self.note(declined=declined + 1)
             if not self.may_have_started:
                 self.note(idle_until=self.number)
-            raise again(str(cause), grace / declines, "NotOnThisWorker") from None
+            raise retryable(str(cause), grace / declines, "NotOnThisWorker") from None
 
     @contextmanager
     def beating(self) -> Iterator[None]:
@@ -65,14 +65,14 @@ class Attempt:
             self._timer.cancel()
 
 
-def again(message: str, delay: float, type: str) -> ApplicationError:
+def retryable(message: str, delay: float, type: str) -> ApplicationError:
     delay = max(delay, 0.001)
     return ApplicationError(
         shorten(message, 4000), type=type, next_retry_delay=timedelta(seconds=delay)
     )
 
 
-def final(message: str, type: str) -> ApplicationError:
+def non_retryable(message: str, type: str) -> ApplicationError:
     return ApplicationError(shorten(message, 4000), type=type, non_retryable=True)
 
 

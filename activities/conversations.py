@@ -7,7 +7,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import Runtime
-from batonpass.types.activities import Claimed, ClaimInput, Holder, LogTail, Saved, SaveInput
+from batonpass.types.activities import Claimed, ClaimInput, Holder, Saved, SaveInput, TranscriptTail
 from batonpass.types.messages import Entry, Summary
 
 EVERYTHING = 2**31 - 1
@@ -15,20 +15,20 @@ EVERYTHING = 2**31 - 1
 GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
-async def claim(runtime: Runtime, given: ClaimInput, attempt: Attempt) -> Claimed:
-    conversations, me = runtime.store.conversations, given.holder.model_dump_json()
-    held = await conversations.claim(given.conversation, me)
+async def claim(runtime: Runtime, asked: ClaimInput, attempt: Attempt) -> Claimed:
+    conversations, me = runtime.store.conversations, asked.holder.model_dump_json()
+    held = await conversations.claim(asked.conversation, me)
     while held.holder != me:
         holder = Holder.model_validate_json(held.holder)
         if await _is_running(holder):
-            if holder.run_id != given.waiting_for:
+            if holder.run_id != asked.waiting_for:
                 return Claimed(waiting_for=holder.run_id)
             raise ApplicationError(
                 f"{holder.run_id} has the conversation",
                 type="ConversationBusy",
                 category=ApplicationErrorCategory.BENIGN,
             )
-        held = await conversations.claim(given.conversation, me, replacing=held.holder)
+        held = await conversations.claim(asked.conversation, me, replacing=held.holder)
     return Claimed(agent=held.agent if held.agent in runtime.agents else None, length=held.length)
 
 
@@ -43,24 +43,24 @@ async def _is_running(holder: Holder) -> bool:
     return same and found.status in GOING_ON
 
 
-async def save(runtime: Runtime, given: SaveInput, attempt: Attempt) -> Saved:
+async def save(runtime: Runtime, asked: SaveInput, attempt: Attempt) -> Saved:
     conversations = runtime.store.conversations
-    log = await runtime.transcripts.log(LogTail(start=given.end))
-    entries = log[given.start :]
+    log = await runtime.cache.transcript(TranscriptTail(start=asked.end))
+    entries = log[asked.start :]
     # A message that made its run fail, say by its length, would make every later run fail too.
     while entries and entries[-1].role in ("user", "summary"):
         entries.pop()
     if any(isinstance(entry, Summary) for entry in entries):
-        stored = len(await conversations.read(given.conversation, EVERYTHING))
-        if stored > given.start:
-            entries = [_widen(entry, at, given.base) for at, entry in enumerate(entries, stored)]
+        stored = len(await conversations.read(asked.conversation, EVERYTHING))
+        if stored > asked.start:
+            entries = [_widen(entry, at, asked.base) for at, entry in enumerate(entries, stored)]
     if encoded := [entry.encode() for entry in entries]:
         await conversations.append(
-            given.conversation, given.writer, given.start - given.base, encoded, given.agent
+            asked.conversation, asked.writer, asked.start - asked.base, encoded, asked.agent
         )
-    if given.release:
-        await conversations.release(given.conversation, given.release.model_dump_json())
-    return Saved(held_back=given.end - given.start - len(entries))
+    if asked.release:
+        await conversations.release(asked.conversation, asked.release.model_dump_json())
+    return Saved(held_back=asked.end - asked.start - len(entries))
 
 
 def _widen(entry: Entry, at: int, base: int) -> Entry:

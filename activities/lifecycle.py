@@ -6,26 +6,26 @@ from batonpass.store.segments import write_segment
 from batonpass.types.activities import (
     CloseInput,
     DescribeInput,
-    LogTail,
     Nothing,
     Profiles,
-    SealInput,
+    StoreTranscriptInput,
+    TranscriptTail,
 )
 from batonpass.types.messages import Segment
 
 
-async def describe(runtime: Runtime, given: DescribeInput, attempt: Attempt) -> Profiles:
-    runtime.admit(given.admit)
-    known = filter(None, map(runtime.agents.get, given.agents))
-    return Profiles(profiles={served.agent.name: runtime.profile(served) for served in known})
+async def describe(runtime: Runtime, asked: DescribeInput, attempt: Attempt) -> Profiles:
+    runtime.admit(asked.admit)
+    known = filter(None, map(runtime.agents.get, asked.agents))
+    return Profiles(profiles={loaded.agent.name: runtime.profile(loaded) for loaded in known})
 
 
-async def close(runtime: Runtime, given: CloseInput, attempt: Attempt) -> Nothing:
-    served = runtime.agent(given.caller.agent)
-    await served.fire("on_close", runtime.context(given.caller), given.reason)
+async def close(runtime: Runtime, asked: CloseInput, attempt: Attempt) -> Nothing:
+    loaded = runtime.agent(asked.caller.agent)
+    await loaded.fire("on_close", runtime.context(asked.caller), asked.reason)
     return Nothing()
 
 
-async def seal(runtime: Runtime, given: SealInput, attempt: Attempt) -> Segment:
-    log = await runtime.transcripts.log(LogTail(start=given.end))
-    return await write_segment(runtime.store, log[given.start :])
+async def seal(runtime: Runtime, asked: StoreTranscriptInput, attempt: Attempt) -> Segment:
+    log = await runtime.cache.transcript(TranscriptTail(start=asked.end))
+    return await write_segment(runtime.store, log[asked.start :])

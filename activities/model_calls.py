@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from batonpass.activities import telemetry
-from batonpass.activities.attempts import Attempt, again, backoff, final
-from batonpass.activities.runtime import Runtime, Served
+from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
+from batonpass.activities.runtime import LoadedAgent, Runtime
+from batonpass.activities.telemetry import spans
 from batonpass.agents.context import RunContext
 from batonpass.agents.model import Model, ModelReply, ModelRequest
 from batonpass.types.activities import Caller
@@ -24,7 +24,7 @@ MAX_WAIT_BEFORE_FALLBACK = 60
 @dataclass
 class ModelCaller:
     runtime: Runtime
-    served: Served
+    loaded: LoadedAgent
     caller: Caller
     ctx: RunContext
     models: Sequence[Model]
@@ -40,7 +40,7 @@ class ModelCaller:
         try:
             async with self.runtime.model_calls:
                 started = time.monotonic()
-                with telemetry.chat(self.caller, self.model, request) as record:
+                with spans.chat(self.caller, self.model, request) as record:
                     reply = await self.model.complete(request)
                     record(reply)
         except ModelError as error:
@@ -49,10 +49,10 @@ class ModelCaller:
             raise self._failure(error, request.settings.max_attempts) from None
         except Exception as error:
             logger.exception("The model %s raised something other than ModelError", self.model.name)
-            raise final(f"{self.model.name}: {explain(error)}", "ModelError") from None
+            raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None
         self.runtime.unavailable.discard(id(self.model))
         await report_metrics(
-            self.served,
+            self.loaded,
             self.ctx,
             model_seconds=time.monotonic() - started,
             input_tokens=reply.usage.input_tokens,
@@ -62,7 +62,7 @@ class ModelCaller:
 
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
         if not error.retryable:
-            return final(str(error), "ModelError")
+            return non_retryable(str(error), "ModelError")
         # Counted apart from Temporal's attempts, since a worker's crash is not the model's fault.
         tries = self.attempt.notes.get("model_tries", 0) + 1
         self.attempt.note(model_tries=tries)
@@ -74,15 +74,15 @@ class ModelCaller:
             self.runtime.unavailable.add(id(self.model))
             self.attempt.note(model=self.rank + 1, model_tries=0)
             fallback = self.models[self.rank + 1]
-            return again(f"{error} (next: {fallback.name})", 0, "ModelUnavailable")
+            return retryable(f"{error} (next: {fallback.name})", 0, "ModelUnavailable")
         if tries < max_attempts:
-            return again(str(error), min(delay, MAX_RETRY_AFTER), "ModelUnavailable")
-        return final(f"{error} (attempts: {tries})", "ModelUnavailable")
+            return retryable(str(error), min(delay, MAX_RETRY_AFTER), "ModelUnavailable")
+        return non_retryable(f"{error} (attempts: {tries})", "ModelUnavailable")
 
 
-async def report_metrics(served: Served, ctx: RunContext, **metrics: float) -> None:
+async def report_metrics(loaded: LoadedAgent, ctx: RunContext, **metrics: float) -> None:
     for name, value in metrics.items():
         try:
-            await served.fire("on_metric", ctx, name, value)
+            await loaded.fire("on_metric", ctx, name, value)
         except Exception:
             logger.exception("The on_metric hook raised")

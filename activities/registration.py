@@ -7,9 +7,10 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from batonpass.activities import answers, conversations, lifecycle, planning, telemetry
-from batonpass.activities.attempts import Attempt, final
-from batonpass.activities.runtime import NotHere, Runtime
+from batonpass.activities import answers, conversations, lifecycle, steps
+from batonpass.activities.attempts import Attempt, non_retryable
+from batonpass.activities.runtime import Runtime, UnknownOnWorker
+from batonpass.activities.telemetry import spans
 from batonpass.activities.tool import call_tool
 from batonpass.activities.turn import take_turn
 from batonpass.types import activities as names
@@ -23,12 +24,12 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     return [
         _define(runtime, names.TURN, take_turn),
         _define(runtime, names.TOOL, call_tool),
-        _define(runtime, names.PLAN, planning.replan),
+        _define(runtime, names.APPLY_EDIT, steps.apply_edit),
         _define(runtime, names.CHECK, answers.check),
         _define(runtime, names.NOTIFY, answers.notify),
         _define(runtime, names.DESCRIBE, lifecycle.describe),
         _define(runtime, names.CLOSE, lifecycle.close),
-        _define(runtime, names.SEAL, lifecycle.seal),
+        _define(runtime, names.STORE_TRANSCRIPT, lifecycle.seal),
         _define(runtime, names.CLAIM, conversations.claim),
         _define(runtime, names.SAVE, conversations.save),
     ]
@@ -40,19 +41,19 @@ def _define(
     work: Callable[[Runtime, In, Attempt], Awaitable[Out]],
 ) -> Callable[..., Any]:
     @activity.defn(name=kind.name)
-    async def run(given: RawValue) -> RawValue:
+    async def run(payload: RawValue) -> RawValue:
         attempt = Attempt()
         try:
             with attempt.beating():
-                asked = unpack(given, kind.takes)
+                asked = unpack(payload, kind.takes)
                 if caller := getattr(asked, "caller", None):
-                    telemetry.work_for(caller)
+                    spans.work_for(caller)
                 return pack(await work(runtime, asked, attempt))
-        except NotHere as error:
+        except UnknownOnWorker as error:
             attempt.decline(error, runtime.deploy_grace)
-            raise final(str(error), "NotOnAnyWorker") from None
+            raise non_retryable(str(error), "NotOnAnyWorker") from None
         except (ConfigError, Refused) as error:
-            raise final(str(error), type(error).__name__) from None
+            raise non_retryable(str(error), type(error).__name__) from None
         except ApplicationError:
             raise
         except Exception as error:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import resolve
-from batonpass.activities.transcripts import Transcripts
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import ToolSource
@@ -24,12 +24,12 @@ from batonpass.types.errors import BatonpassError, ConfigError
 RETURN = ReturnToDelegator()
 
 
-class NotHere(BatonpassError):
+class UnknownOnWorker(BatonpassError):
     """This worker does not know an agent or a tool. During a deploy, another may."""
 
 
 @dataclass
-class Served:
+class LoadedAgent:
     """An agent, checked and ready."""
 
     agent: Agent
@@ -42,20 +42,20 @@ class Served:
     """Its own, then the worker's."""
     output: OutputType | None
 
-    async def offer(self, caller: Caller) -> dict[str, Action]:
+    async def offer(self, caller: Caller, ctx: RunContext) -> dict[str, Action]:
         """All that the agent's model can call, in a stable order, which prompt caches need."""
         actions = dict(self.actions)
         for source in self.sources:
-            for tool in await source.tools():
+            for tool in await source.tools(ctx):
                 if actions.setdefault(tool.name, tool) is not tool:
                     raise ConfigError(f"{self.agent.name} has two tools named {tool.name}.")
                 self.owners[id(tool)] = self.owners[id(source)]
         return actions | {RETURN.name: RETURN} if caller.mode == "bidirectional" else actions
 
-    async def action(self, name: str, caller: Caller) -> Action:
-        if action := self.actions.get(name) or (await self.offer(caller)).get(name):
+    async def action(self, name: str, caller: Caller, ctx: RunContext) -> Action:
+        if action := self.actions.get(name) or (await self.offer(caller, ctx)).get(name):
             return action
-        raise NotHere(f"{self.agent.name} no longer has the tool {name}.")
+        raise UnknownOnWorker(f"{self.agent.name} no longer has the tool {name}.")
 
     def always_key(self, action: Action) -> str:
         return f"{action.name}:{action.identity}:{self.owners.get(id(action), self.agent.name)}"
@@ -71,9 +71,9 @@ class Served:
 
 @dataclass
 class Runtime:
-    agents: dict[str, Served]
+    agents: dict[str, LoadedAgent]
     store: Store
-    transcripts: Transcripts
+    cache: RunCache
     model_calls: asyncio.Semaphore
     default_model: str | Model | None
     model_override: str | Model | None
@@ -85,10 +85,10 @@ class Runtime:
     _by_name: dict[str, Model] = field(default_factory=dict)
     _objects: dict[str, Model] = field(default_factory=dict)
 
-    def agent(self, name: str) -> Served:
-        if served := self.agents.get(name):
-            return served
-        raise NotHere(
+    def agent(self, name: str) -> LoadedAgent:
+        if loaded := self.agents.get(name):
+            return loaded
+        raise UnknownOnWorker(
             f"There is no agent named {name!r}. The agents are: {', '.join(self.agents)}."
         )
 
@@ -120,15 +120,15 @@ class Runtime:
         """A run's input cannot hold a model object, so it may name one."""
         return name and (self._by_name.get(name) or self._objects.get(name, name))
 
-    def profile(self, served: Served) -> Profile:
-        agent = served.agent
+    def profile(self, loaded: LoadedAgent) -> Profile:
+        agent = loaded.agent
         return Profile(
             budget=agent.budget,
             one_by_one=not agent.model_settings.parallel_tool_calls,
             max_result_chars=agent.max_result_chars,
             has_answerer=agent.answerer is not None,
-            on_close=served.hook("on_close") is not None,
-            on_request=any(map(served.hook, ["on_request", "on_settled"])),
+            on_close=loaded.hook("on_close") is not None,
+            on_request=any(map(loaded.hook, ["on_request", "on_settled"])),
             private=self.store.keys is not None,
             max_history_events=self.max_history_events,
         )

@@ -7,11 +7,11 @@ from typing import Any
 
 from temporalio import activity
 
-from batonpass.activities import telemetry
-from batonpass.activities.attempts import Attempt, again, backoff
+from batonpass.activities.attempts import Attempt, backoff, retryable
 from batonpass.activities.model_calls import report_metrics
-from batonpass.activities.planning import invalid_arguments
-from batonpass.activities.runtime import NotHere, Runtime, Served
+from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
+from batonpass.activities.steps import invalid_arguments
+from batonpass.activities.telemetry import spans
 from batonpass.agents.base_tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.agents.context import Artifacts, Suspended, ToolContext, suspension_in
 from batonpass.types.activities import ToolInput, ToolOutcome
@@ -28,15 +28,15 @@ PREPARE_ATTEMPTS = 6
 WORKER_LOST = "its worker stopped during the call"
 
 
-async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> ToolOutcome:
-    may_have_run = attempt.may_have_started or given.in_flight
-    if may_have_run and not given.idempotent:
+async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> ToolOutcome:
+    may_have_run = attempt.may_have_started or call.in_flight
+    if may_have_run and not call.idempotent:
         return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
-        served, tool, ctx = await _prepare(runtime, given)
-    except NotHere as error:
+        loaded, tool, ctx = await _prepare(runtime, call)
+    except UnknownOnWorker as error:
         attempt.decline(error, runtime.deploy_grace)
-        if given.caller.agent in runtime.agents or may_have_run:
+        if call.caller.agent in runtime.agents or may_have_run:
             return _not_run(may_have_run, str(error))
         # No model is left to read an error. The step stays open, with its approval, for a retry.
         return ToolOutcome(status="failed", text=str(error))
@@ -45,22 +45,22 @@ async def call_tool(runtime: Runtime, given: ToolInput, attempt: Attempt) -> Too
             return _not_run(may_have_run, explain(error))
         if not attempt.may_have_started:
             attempt.note(idle_until=attempt.number)
-        raise again(explain(error), backoff(attempt.tries), "ToolUnavailable") from None
+        raise retryable(explain(error), backoff(attempt.tries), "ToolUnavailable") from None
     if may_have_run and not tool.policy.idempotent:
         return ToolOutcome(status="unknown", text=WORKER_LOST)
     try:
-        values = tool.parse(given.arguments)
+        values = tool.parse(call.arguments)
     except Exception as error:
         cause = f"The tool has changed. {invalid_arguments(tool.name, error)}"
         return _not_run(may_have_run, cause)
-    if not ctx.approval and (ask := await tool.gate(values, ctx, served.always_key(tool))):
+    if not ctx.approval and (ask := await tool.gate(values, ctx, loaded.always_key(tool))):
         return ToolOutcome(ask=ask)
 
     started = time.monotonic()
-    with telemetry.tool(given) as record:
-        outcome = await _outcome(served, tool, values, ctx, attempt, given.idempotent)
+    with spans.tool(call) as record:
+        outcome = await _outcome(loaded, tool, values, ctx, attempt, call.idempotent)
         record(outcome)
-    await report_metrics(served, ctx, tool_seconds=time.monotonic() - started)
+    await report_metrics(loaded, ctx, tool_seconds=time.monotonic() - started)
     if len(outcome.encode()) > MAX_RESULT_BYTES:
         limit = f"{MAX_RESULT_BYTES // 2**20} MiB"
         return ToolOutcome(status="error", text=f"The call ran, but its result is over {limit}.")
@@ -73,23 +73,23 @@ def _not_run(may_have_run: bool, cause: str) -> ToolOutcome:
     return ToolOutcome(status="error", text=f"This call did not run. {cause}")
 
 
-async def _prepare(runtime: Runtime, given: ToolInput) -> tuple[Served, BaseTool, ToolContext]:
-    served = runtime.agent(given.caller.agent)
-    tool = await served.action(given.tool, given.caller)
+async def _prepare(runtime: Runtime, call: ToolInput) -> tuple[LoadedAgent, BaseTool, ToolContext]:
+    loaded = runtime.agent(call.caller.agent)
+    tool = await loaded.action(call.tool, call.caller, runtime.context(call.caller))
     if not isinstance(tool, BaseTool):
-        raise NotHere(f"{given.tool} is no longer a tool of {served.agent.name}.")
-    wanted = tool.wants_artifacts or served.hook("before_tool") or served.hook("after_tool")
+        raise UnknownOnWorker(f"{call.tool} is no longer a tool of {loaded.agent.name}.")
+    wanted = tool.wants_artifacts or loaded.hook("before_tool") or loaded.hook("after_tool")
     ctx = ToolContext(
-        **vars(runtime.context(given.caller)),
-        idempotency_key=given.key,
-        artifacts=Artifacts(await runtime.transcripts.artifacts(given.artifacts if wanted else 0)),
-        decisions=given.decisions,
+        **vars(runtime.context(call.caller)),
+        idempotency_key=call.key,
+        artifacts=Artifacts(await runtime.cache.artifacts(call.artifacts if wanted else 0)),
+        decisions=call.decisions,
     )
-    return served, tool, ctx
+    return loaded, tool, ctx
 
 
 async def _outcome(
-    served: Served,
+    loaded: LoadedAgent,
     tool: BaseTool,
     values: dict[str, Any],
     ctx: ToolContext,
@@ -98,7 +98,7 @@ async def _outcome(
 ) -> ToolOutcome:
     policy = tool.policy
     repeatable = idempotent and policy.idempotent and attempt.tries < policy.max_attempts
-    work = asyncio.create_task(_run(served, tool, values, ctx))
+    work = asyncio.create_task(_run(loaded, tool, values, ctx))
     cut_short = await _watch(work, tool.timeout)
     ended = cut_short or work.result()
     if isinstance(ended, ToolOutcome):
@@ -107,7 +107,7 @@ async def _outcome(
     cause = explain(ended) if isinstance(ended, Exception) and not unknown else str(ended)
     details = activity.cancellation_details()
     if repeatable and not (details and details.cancel_requested):
-        raise again(cause, backoff(attempt.tries), "ToolFailed")
+        raise retryable(cause, backoff(attempt.tries), "ToolFailed")
     if unknown:
         return ToolOutcome(status="unknown", text=cause)
     if policy.on_error == "ask":
@@ -131,17 +131,17 @@ async def _watch(work: asyncio.Task[Any], timeout: float) -> str | None:
 
 
 async def _run(
-    served: Served, tool: BaseTool, values: dict[str, Any], ctx: ToolContext
+    loaded: LoadedAgent, tool: BaseTool, values: dict[str, Any], ctx: ToolContext
 ) -> ToolOutcome | Exception:
     """The tool between its hooks. An exception is returned where the tool's policy decides."""
     stage = "vetoed"
     try:
-        result = await served.fire("before_tool", ctx, tool.name, values)
+        result = await loaded.fire("before_tool", ctx, tool.name, values)
         stage = "running"
         if result is None:
             result = await tool.run(values, ctx)
         stage = "ran"
-        replaced = await served.fire("after_tool", ctx, tool.name, values, result)
+        replaced = await loaded.fire("after_tool", ctx, tool.name, values, result)
         text = as_text(result if replaced is None else replaced)
         return ToolOutcome(text=text, artifacts=ctx.artifacts._written)
     except (Exception, SystemExit, Suspended, BaseExceptionGroup) as error:

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from temporalio import activity
 
-from batonpass.activities import cuts
-from batonpass.activities.attempts import Attempt, again, backoff, final
-from batonpass.activities.compaction import compact
+from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
+from batonpass.activities.context import cuts
+from batonpass.activities.context.compaction import compact
+from batonpass.activities.context.view import OURS, View
 from batonpass.activities.model_calls import ModelCaller
-from batonpass.activities.planning import plan_calls
-from batonpass.activities.runtime import NotHere, Runtime, Served
-from batonpass.activities.view import OURS, View
+from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
+from batonpass.activities.steps import steps_for
 from batonpass.agents.action import Action
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
@@ -34,60 +34,64 @@ OUTPUT_ATTEMPTS = 3
 STOPS = {"length": "was cut at the limit of output tokens", "refusal": "was a refusal"}
 
 
-async def take_turn(runtime: Runtime, given: TurnInput, attempt: Attempt) -> TurnResult:
-    runtime.admit(given.admit)
-    served = runtime.agent(given.caller.agent)
+async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> TurnResult:
+    runtime.admit(turn.admit)
+    loaded = runtime.agent(turn.caller.agent)
     try:
-        async with asyncio.timeout(_seconds_left(served, given)) as clock:
-            result = await _turn(runtime, served, given, attempt)
+        async with asyncio.timeout(_seconds_left(loaded, turn)) as clock:
+            result = await _turn(runtime, loaded, turn, attempt)
     except TimeoutError:
         if not clock.expired():
             raise
         result = TurnResult()
-    result.profile = runtime.profile(served)
+    result.profile = runtime.profile(loaded)
     return result
 
 
-def _seconds_left(served: Served, given: TurnInput) -> float | None:
+def _seconds_left(loaded: LoadedAgent, turn: TurnInput) -> float | None:
     """The workflow keeps the clock, but learns an agent's budget only from a turn of that agent."""
-    most = served.agent.budget.max_seconds
-    if most is None or given.timed:
+    most = loaded.agent.budget.max_seconds
+    if most is None or turn.timed:
         return None
     return most - (datetime.now(UTC) - activity.info().scheduled_time).total_seconds()
 
 
-async def _turn(runtime: Runtime, served: Served, given: TurnInput, attempt: Attempt) -> TurnResult:
-    agent, ctx = served.agent, runtime.context(given.caller)
-    models = runtime.models(agent, given.model, given.model_override)
-    model = ModelCaller(runtime, served, given.caller, ctx, models, attempt)
-    log = await runtime.transcripts.log(given.log)
-    memo = runtime.transcripts.memo()
+async def _turn(
+    runtime: Runtime, loaded: LoadedAgent, turn: TurnInput, attempt: Attempt
+) -> TurnResult:
+    agent, ctx = loaded.agent, runtime.context(turn.caller)
+    models = runtime.models(agent, turn.model, turn.model_override)
+    model = ModelCaller(runtime, loaded, turn.caller, ctx, models, attempt)
+    log = await runtime.cache.transcript(turn.transcript)
+    memo = runtime.cache.memo()
     view: View = memo.setdefault("view", View())
-    actions = await _offer(served, given, attempt)
-    spawning = served.hook("on_spawn") and _takes_over(agent.name, log[given.base :])
+    actions = await _offer(loaded, turn, ctx, attempt)
+    spawning = loaded.hook("on_spawn") and _takes_over(agent.name, log[turn.base :])
     if spawning and not attempt.notes.get("spawned"):
-        await _users("on_spawn hook", served.fire("on_spawn", ctx))
+        await _users("on_spawn hook", loaded.fire("on_spawn", ctx))
         attempt.note(spawned=1)
     request = ModelRequest(
         agent=agent.name,
-        instructions=await _instructions(served, ctx),
+        instructions=await _instructions(loaded, ctx),
         messages=view.of(log),
         tools=[action.spec for action in actions.values()],
         settings=agent.model_settings,
-        output_schema=served.output.schema if served.output else None,
+        output_schema=loaded.output.schema if loaded.output else None,
         memo=memo,
     )
     if cut := cuts.for_size(log, view, request, agent.compact_at):
-        return await compact(model, request, given, log, cut)
-    await _users("before_turn hook", served.fire("before_turn", ctx, request))
+        return await compact(model, request, turn, log, cut)
+    await _users("before_turn hook", loaded.fire("before_turn", ctx, request))
     try:
         reply = await model.complete(request)
     except ModelError as overflow:
         if cut := cuts.for_overflow(log):
-            return await compact(model, request, given, log, cut)
-        raise final(f"{overflow} (no older turns are left to summarise)", "ModelError") from None
-    await _users("after_turn hook", served.fire("after_turn", ctx, reply))
-    return await _decide(served, actions, ctx, log, reply, given.turn, model.model.name)
+            return await compact(model, request, turn, log, cut)
+        raise non_retryable(
+            f"{overflow} (no older turns are left to summarise)", "ModelError"
+        ) from None
+    await _users("after_turn hook", loaded.fire("after_turn", ctx, reply))
+    return await _decide(loaded, actions, ctx, log, reply, turn.turn, model.model.name)
 
 
 def _takes_over(agent: str, log: Sequence[Entry]) -> bool:
@@ -96,23 +100,25 @@ def _takes_over(agent: str, log: Sequence[Entry]) -> bool:
     return last is None or (isinstance(last, AssistantMessage) and last.agent != agent)
 
 
-async def _offer(served: Served, given: TurnInput, attempt: Attempt) -> dict[str, Action]:
+async def _offer(
+    loaded: LoadedAgent, turn: TurnInput, ctx: RunContext, attempt: Attempt
+) -> dict[str, Action]:
     try:
-        return await served.offer(given.caller)
-    except (ConfigError, NotHere):
+        return await loaded.offer(turn.caller, ctx)
+    except (ConfigError, UnknownOnWorker):
         raise
     except Exception as error:
         tries = attempt.notes.get("tool_failures", 0) + 1
         attempt.note(tool_failures=tries)
-        if tries < served.agent.model_settings.max_attempts:
-            raise again(str(error), backoff(tries), "ToolsUnavailable") from None
-        raise final(str(error), "ToolsUnavailable") from None
+        if tries < loaded.agent.model_settings.max_attempts:
+            raise retryable(str(error), backoff(tries), "ToolsUnavailable") from None
+        raise non_retryable(str(error), "ToolsUnavailable") from None
 
 
-async def _instructions(served: Served, ctx: RunContext) -> str:
-    if isinstance(served.instructions, str):
-        return served.instructions
-    return as_text(await _users("instructions", invoke(served.instructions, ctx)))
+async def _instructions(loaded: LoadedAgent, ctx: RunContext) -> str:
+    if isinstance(loaded.instructions, str):
+        return loaded.instructions
+    return as_text(await _users("instructions", invoke(loaded.instructions, ctx)))
 
 
 async def _users(what: str, work: Awaitable[T]) -> T:
@@ -120,11 +126,11 @@ async def _users(what: str, work: Awaitable[T]) -> T:
         return await work
     except Exception as error:
         logger.exception("The %s raised", what)
-        raise final(f"its {what} raised {explain(error)}", type(error).__name__) from None
+        raise non_retryable(f"its {what} raised {explain(error)}", type(error).__name__) from None
 
 
 async def _decide(
-    served: Served,
+    loaded: LoadedAgent,
     actions: dict[str, Action],
     ctx: RunContext,
     log: Sequence[Entry],
@@ -141,17 +147,17 @@ async def _decide(
     result = TurnResult(entries=[message], usage=usage)
     stopped = f"The reply of {ctx.agent} {STOPS[reply.stop]}" if reply.stop in STOPS else None
     if calls:
-        result.steps = await plan_calls(served, actions, ctx, calls, stopped)
+        result.steps = await steps_for(loaded, actions, ctx, calls, stopped)
     if stopped and (not calls or reply.stop == "refusal"):
         result.steps.append(Finish(output=text, status="incomplete", reason=stopped))
     elif not calls:
-        _conclude(served, text, log, result)
+        _conclude(loaded, text, log, result)
     return result
 
 
-def _conclude(served: Served, text: str, log: Sequence[Entry], result: TurnResult) -> None:
+def _conclude(loaded: LoadedAgent, text: str, log: Sequence[Entry], result: TurnResult) -> None:
     try:
-        result.steps = [Finish(output=served.output.read(text) if served.output else text)]
+        result.steps = [Finish(output=loaded.output.read(text) if loaded.output else text)]
     except Exception as error:
         problem = explain(error)
         correction = f"Your answer does not fit the required JSON Schema: {problem}. Answer again."

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from batonpass.activities.mcp import MCPServer
+    from batonpass.activities.mcp.server import MCPServer
     from batonpass.activities.memory import memory_tools
     from batonpass.agents.agent import Agent
     from batonpass.agents.base_tool import ToolError
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 # Importing Temporal takes most of a second, so each name is loaded when it is first used.
 _MODULES = {
-    "activities.mcp": "MCPServer",
+    "activities.mcp.server": "MCPServer",
     "activities.memory": "memory_tools",
     "agents.agent": "Agent",
     "agents.base_tool": "ToolError",

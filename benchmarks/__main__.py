@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from batonpass.worker.binary import temporal_binary
+from batonpass.worker.devserver.binary import temporal_binary
 from benchmarks import races, report, solos
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running

@@ -17,7 +17,7 @@ import psutil
 from temporalio.client import WorkflowHandle
 
 from batonpass import Client
-from batonpass.worker.server import EmbeddedServer, embedded_server
+from batonpass.worker.devserver.server import EmbeddedServer, embedded_server
 from benchmarks.contenders import OURS, Contender
 from benchmarks.script import cue
 

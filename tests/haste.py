@@ -3,7 +3,7 @@
 import gc
 import os
 
-from batonpass.worker.server import DYNAMIC_CONFIG
+from batonpass.worker.devserver.server import DYNAMIC_CONFIG
 
 # By default, a timer or a workflow id's next execution comes no sooner than after a second.
 SERVER_SETTINGS = {

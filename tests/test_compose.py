@@ -15,8 +15,8 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 import batonpass
-from batonpass.worker.binary import temporal_binary
-from batonpass.worker.server import DYNAMIC_CONFIG, RETENTION, embedded_server
+from batonpass.worker.devserver.binary import temporal_binary
+from batonpass.worker.devserver.server import DYNAMIC_CONFIG, RETENTION, embedded_server
 from tests import haste
 from tests.otlp import Receiver
 from tests.processes import free_port

@@ -9,7 +9,7 @@ from jsonschema import validate
 
 from batonpass import Agent, tool
 from batonpass.testing import ScriptedModel, call
-from batonpass.worker.binary import temporal_binary
+from batonpass.worker.devserver.binary import temporal_binary
 from tests.schemas import published, schemas
 from tests.waiting import eventually
 

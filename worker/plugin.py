@@ -14,10 +14,10 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import pool
 from batonpass.activities.registration import activities
 from batonpass.activities.runtime import Runtime
-from batonpass.activities.transcripts import Transcripts
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model
@@ -25,9 +25,9 @@ from batonpass.store import Store
 from batonpass.store.codec import EncryptionCodec
 from batonpass.store.converter import data_converter
 from batonpass.types.errors import ConfigError
-from batonpass.worker.agent_spans import AgentSpans, drain
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.registry import register
+from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
 from batonpass.worker.ui_metadata import UIMetadata
 from batonpass.workflows.run import AgentRun
 
@@ -90,7 +90,7 @@ class Plugin(SimplePlugin):
             runtime = Runtime(
                 agents=register(self.agents, self.hooks),
                 store=self.store,
-                transcripts=Transcripts(self.store, self.cache_bytes),
+                cache=RunCache(self.store, self.cache_bytes),
                 model_calls=asyncio.Semaphore(self.max_model_calls),
                 default_model=self.model or os.environ.get("BATONPASS_MODEL") or None,
                 model_override=self.model_override,
@@ -135,7 +135,7 @@ class Plugin(SimplePlugin):
         if not self.store.is_default:
             await self.store.check()
         await stack.enter_async_context(pool())
-        sources = {id(s): s for served in runtime.agents.values() for s in served.sources}
+        sources = {id(s): s for loaded in runtime.agents.values() for s in loaded.sources}
         for source in sources.values():
             stack.push_async_callback(source.close)
         if self.resources:
@@ -145,7 +145,7 @@ class Plugin(SimplePlugin):
 
 def _check_models(runtime: Runtime) -> None:
     named = [("the worker's default", runtime.default_model)]
-    for agent in (served.agent for served in runtime.agents.values()):
+    for agent in (loaded.agent for loaded in runtime.agents.values()):
         named += [(agent.name, each) for each in (agent.model, *agent.fallback_models)]
     for owner, model in (
         [("the override", runtime.model_override)] if runtime.model_override else named

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from batonpass.activities.runtime import RETURN, Served
+from batonpass.activities.runtime import RETURN, LoadedAgent
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import ToolSource
@@ -52,7 +52,7 @@ def members(agent: Agent) -> dict[str, Binding]:
     return team
 
 
-def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, Served]:
+def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, LoadedAgent]:
     found = dict(sorted(reachable(agents).items()))
     owners: dict[int, str] = {}
     for agent in found.values():
@@ -60,7 +60,7 @@ def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, Served]:
         for each in agent.tools:
             owners.setdefault(id(each._action if isinstance(each, Tool) else each), agent.name)
     return {
-        name: Served(
+        name: LoadedAgent(
             agent=agent,
             instructions=_read(agent)
             if isinstance(agent.instructions, Path)

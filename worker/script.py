@@ -9,17 +9,17 @@ from typing import Any
 
 from temporalio.service import RetryConfig
 
-from batonpass.activities.logs import label_records
+from batonpass.activities.telemetry.logs import label_records
 from batonpass.agents.agent import Agent
 from batonpass.client import ids
 from batonpass.client.client import Client
 from batonpass.client.connection import configured_address, connect
 from batonpass.client.run import Run
 from batonpass.types.result import Result
-from batonpass.worker import telemetry
-from batonpass.worker.local import local_server
+from batonpass.worker.devserver.local import local_server
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.serving import serving
+from batonpass.worker.telemetry import exporters
 
 GRACE_SECONDS = 10
 PLUGIN_OPTIONS = ("model", "model_override", "hooks", "resources", "store")
@@ -38,7 +38,7 @@ async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
     plugin._check()
     label_records()
     async with AsyncExitStack() as stack:
-        stack.enter_context(telemetry.configured())
+        stack.enter_context(exporters.configured())
         address = configured_address() or (await stack.enter_async_context(local_server())).address
         temporal = await connect(address, plugin.store, retry_config=PATIENT)
         client = Client(temporal, task_queue, plugin.store)

@@ -11,7 +11,7 @@ from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.common import RawValue
 from temporalio.converter import PayloadConverter
 
-from batonpass.types.family import FAMILY_SIGNAL
+from batonpass.types.relatives import RELATIVE_SIGNAL
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows.display import current_details
 from batonpass.workflows.handlers import HANDLERS
@@ -38,6 +38,6 @@ class _Inbound(worker.WorkflowInboundInterceptor):
         for menu in (definition.signal_definitions, definition.update_definitions):
             del menu[:]
             for name in HANDLERS:
-                if name != FAMILY_SIGNAL:
+                if name != RELATIVE_SIGNAL:
                     menu.add(name=name)
         return RawValue(converter.to_payload(metadata))

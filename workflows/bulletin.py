@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from batonpass.types.payloads import pack
-from batonpass.types.requests import BULLETIN_MEMO
+from batonpass.types.requests import REQUEST_MEMO
 from batonpass.workflows.execution import Execution, bounded, wait
 
 
@@ -23,7 +23,7 @@ async def publish(run: Execution) -> None:
 
 
 async def _post(run: Execution) -> None:
-    workflow.upsert_memo({BULLETIN_MEMO: bounded(pack(run.desk.bulletin()))})
+    workflow.upsert_memo({REQUEST_MEMO: bounded(pack(run.desk.bulletin()))})
 
 
 def memo() -> dict[str, RawValue]:

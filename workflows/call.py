@@ -12,7 +12,7 @@ from batonpass.types.base import explain
 from batonpass.types.payloads import pack, unpack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.markdown import text
+from batonpass.workflows.ui.markdown import text
 
 
 async def run_agent(

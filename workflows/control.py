@@ -12,17 +12,17 @@ from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.workflows import desk
+from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.execution import Execution, wait
-from batonpass.workflows.rules import inbox
-from batonpass.workflows.rules.tasks import Tasks
+from batonpass.workflows.inbox import rules as inbox
 
-Change = Callable[[Checkpoint, Tasks], Receipt | None]
+Change = Callable[[Checkpoint, TaskRules], Receipt | None]
 
 
 async def send(run: Execution, message: Send) -> Receipt:
     withdrawing = False
 
-    def change(state: Checkpoint, _: Tasks) -> None:
+    def change(state: Checkpoint, _: TaskRules) -> None:
         nonlocal withdrawing
         if not inbox.is_repeat(state, message):
             inbox.send(state, message)
@@ -41,7 +41,7 @@ async def send(run: Execution, message: Send) -> Receipt:
 
 
 async def interrupt(run: Execution, order: Once) -> Receipt:
-    def change(state: Checkpoint, _: Tasks) -> None:
+    def change(state: Checkpoint, _: TaskRules) -> None:
         if not inbox.is_repeat(state, order):
             inbox.interrupt(state)
             inbox.remember(state, order)
@@ -73,7 +73,7 @@ async def _drop_doomed_requests(run: Execution) -> None:
 
 
 async def spawn(run: Execution, order: Spawn) -> Receipt:
-    def change(state: Checkpoint, tasks: Tasks) -> Receipt:
+    def change(state: Checkpoint, tasks: TaskRules) -> Receipt:
         if run.dismissing:
             raise inbox.Closed(f"{run.state.agent} is closed")
         knows_budget = state is run.state and state.begun and not state.stale
@@ -103,7 +103,7 @@ def _way_to(run: Execution, order: Addressed) -> list[Task]:
 def _apply_to_parked(run: Execution, way: list[Task], change: Change) -> Receipt:
     state = way[-1].checkpoint
     assert state
-    receipt = change(state, Tasks(state, way[-1].run_id))
+    receipt = change(state, TaskRules(state, way[-1].run_id))
     if inbox.has_work(state):
         for task in way[1:]:
             task.status = "queued"

@@ -45,7 +45,7 @@ async def claim(run: Execution) -> None:
             conversation.base = conversation.saved = claimed.length
             if claimed.length:
                 segment = Segment(source="conversation", key=conversation.key, count=claimed.length)
-                state.log.sealed.append(segment)
+                state.transcript.stored.append(segment)
             # A run's own budget goes with the agent that it named.
             run.ledger.enter(state.agent)
             state.agent = claimed.agent or state.agent
@@ -56,7 +56,11 @@ async def save(run: Execution, *, release: bool) -> None:
     if not conversation or conversation.base is None:
         return
     # A retry may rewrite results that no model has read, and the store takes nothing back.
-    end = state.unread.at if state.unread and not state.finish else state.log.length
+    end = (
+        state.unread_failure.at
+        if state.unread_failure and not state.finish
+        else state.transcript.length
+    )
     given = SaveInput(
         conversation=conversation.key,
         writer=run.key("conversation"),

@@ -10,10 +10,11 @@ from batonpass.types.activities import CHECK, Checked, CheckInput
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
-from batonpass.types.requests import Answer, Decision, Ticket, Withdrawal
-from batonpass.workflows import notices, summaries
+from batonpass.types.requests import Answer, Decision, OpenRequest, Withdrawal
+from batonpass.workflows import notices
+from batonpass.workflows.approvals.rules import needs_types
 from batonpass.workflows.execution import Execution, Halted, cause_of, wait
-from batonpass.workflows.rules.desk import needs_types
+from batonpass.workflows.ui import summaries
 
 # Any agent's side.
 
@@ -23,7 +24,7 @@ def answerers(state: Checkpoint) -> list[str]:
     return list(dict.fromkeys([state.agent, *above] if state.profile.has_answerer else above))
 
 
-async def decide(run: Execution, ticket: Ticket) -> Decision:
+async def decide(run: Execution, ticket: OpenRequest) -> Decision:
     id = ticket.request.id
     run.asked[id] = None
     try:
@@ -44,13 +45,13 @@ async def decide(run: Execution, ticket: Ticket) -> Decision:
         del run.asked[id]
 
 
-async def _send_up(run: Execution, ticket: Ticket) -> None:
+async def _send_up(run: Execution, ticket: OpenRequest) -> None:
     """A turn's requests share one signal, so that they appear together and spare the server."""
     run.unsent.append(ticket)
     await asyncio.sleep(0)
     tickets, run.unsent = run.unsent, []
     if tickets:
-        await run.tell(run.state.origin.root_id, tickets=tickets)
+        await run.tell(run.state.origin.root_id, requests=tickets)
 
 
 def hear(run: Execution, decisions: list[Decision]) -> None:
@@ -108,7 +109,7 @@ async def answer(run: Execution, given: Answer) -> Receipt:
         return Receipt(decision=run.desk.settle(given, workflow.now()))
 
 
-async def _consult(run: Execution, ticket: Ticket) -> None:
+async def _consult(run: Execution, ticket: OpenRequest) -> None:
     checked = await _check(run, ticket, None)
     if checked.answer:
         with suppress(Refused):
@@ -117,11 +118,13 @@ async def _consult(run: Execution, ticket: Ticket) -> None:
         run.desk.show(ticket)
 
 
-async def _check(run: Execution, ticket: Ticket, given: Answer | None) -> Checked:
+async def _check(run: Execution, ticket: OpenRequest, given: Answer | None) -> Checked:
     try:
         return await run.call(
             CHECK,
-            CheckInput(caller=notices.caller_of(run, ticket.request), ticket=ticket, answer=given),
+            CheckInput(
+                caller=notices.caller_of(run, ticket.request), open_request=ticket, answer=given
+            ),
             summaries.check(ticket.request, consulting=given is None),
             abort=lambda: (run.ending and run.ending.abort) or not run.desk.holds(ticket),
         )

@@ -3,9 +3,9 @@
 from temporalio import workflow
 
 from batonpass.types import attributes
-from batonpass.workflows.details import details
 from batonpass.workflows.execution import Execution, wait
 from batonpass.workflows.status import state_of
+from batonpass.workflows.ui.details import details
 
 
 async def keep_current(run: Execution) -> None:

@@ -8,15 +8,16 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from batonpass.types.activities import CLOSE, SEAL, CloseInput, SealInput
+from batonpass.types.activities import CLOSE, STORE_TRANSCRIPT, CloseInput, StoreTranscriptInput
 from batonpass.types.payloads import pack
 from batonpass.types.requests import Withdrawal
 from batonpass.types.start import RunInput
-from batonpass.workflows import bulletin, conversation, display, notices, summaries
+from batonpass.workflows import bulletin, conversation, display, notices
+from batonpass.workflows.children.rules import OPEN
 from batonpass.workflows.execution import Ending, Execution, bounded, cause_of, wait
-from batonpass.workflows.rules import inbox
-from batonpass.workflows.rules.lifecycle import hand_back, result_of
-from batonpass.workflows.rules.tasks import OPEN
+from batonpass.workflows.inbox import rules as inbox
+from batonpass.workflows.lifecycle.rules import child_result, result_of
+from batonpass.workflows.ui import summaries
 
 # Recorded histories depend on these: changing one needs a `workflow.patched` marker.
 HISTORY_BYTES = 4 * 2**20
@@ -32,7 +33,7 @@ async def finish(run: Execution) -> None:
         # There is more to read, now or later.
         state.finish, state.idle = None, state.long_lived
         if state.long_lived:
-            for scope in state.accounts.scopes.values():
+            for scope in state.budget.scopes.values():
                 scope.own_turns = 0
         return
     if state.finish:
@@ -72,7 +73,7 @@ async def rest(run: Execution) -> None:
 
 
 async def watch_history(run: Execution) -> None:
-    info, decided = workflow.info(), len(run.state.desk.decisions)
+    info, decided = workflow.info(), len(run.state.approvals.decisions)
 
     def due() -> bool:
         events = info.get_current_history_length()
@@ -82,7 +83,7 @@ async def watch_history(run: Execution) -> None:
             or run.received_bytes >= RECEIVED_BYTES
         )
         # Without progress, resuming many children could fill each new history in turn.
-        progressed = run.progressed or len(run.state.desk.decisions) > decided
+        progressed = run.progressed or len(run.state.approvals.decisions) > decided
         return (full and progressed and not run.state.finish) or events >= OVERDUE_EVENTS
 
     await wait(due)
@@ -131,9 +132,11 @@ async def _settle(run: Execution) -> None:
 async def _seal(run: Execution) -> None:
     place = run.state.place
     finished_for_good = _ending(run).status == "done" and place and place.mode != "bidirectional"
-    if not finished_for_good and (span := run.journal.sealable()):
-        given = SealInput(start=span.start, end=span.stop)
-        run.journal.seal(await run.call(SEAL, given, "Move the transcript's old part to the store"))
+    if not finished_for_good and (span := run.journal.storable()):
+        given = StoreTranscriptInput(start=span.start, end=span.stop)
+        run.journal.mark_stored(
+            await run.call(STORE_TRANSCRIPT, given, "Move the transcript's old part to the store")
+        )
 
 
 async def _continue(run: Execution) -> None:
@@ -179,10 +182,10 @@ async def _deliver(run: Execution, ending: Ending) -> Any:
     # Again if a message comes meanwhile, or the parent would never hear of it.
     while not run.is_root and unread != len(run.state.inbox):
         unread = len(run.state.inbox)
-        handback = hand_back(run.state, ending.status, ending.reason, ending.limit)
+        handback = child_result(run.state, ending.status, ending.reason, ending.limit)
         if ending.status not in ("failed", "cancelled"):
             return bounded(pack(handback))
-        await run.tell_parent(handback=handback)
+        await run.tell_parent(child_result=handback)
     if ending.status == "cancelled":
         raise asyncio.CancelledError
     raise ApplicationError(ending.reason or "failed", type="RunFailed", non_retryable=True)

@@ -19,15 +19,15 @@ from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 from batonpass.types.activities import Activity, Caller, In, Out
 from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES, digest, explain, shorten
 from batonpass.types.budget import Limit, Need
-from batonpass.types.checkpoint import Checkpoint, EndStatus, Handback
-from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
+from batonpass.types.checkpoint import Checkpoint, ChildResult, EndStatus
 from batonpass.types.payloads import pack, unpack
-from batonpass.types.requests import Decision, Ticket
-from batonpass.workflows.rules.desk import Desk
-from batonpass.workflows.rules.journal import Journal
-from batonpass.workflows.rules.ledger import Ledger
-from batonpass.workflows.rules.shelf import Shelf
-from batonpass.workflows.rules.tasks import Tasks
+from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
+from batonpass.types.requests import Decision, OpenRequest
+from batonpass.workflows.approvals.rules import ApprovalRules
+from batonpass.workflows.artifacts.rules import ArtifactRules
+from batonpass.workflows.budget.rules import BudgetRules
+from batonpass.workflows.children.rules import TaskRules
+from batonpass.workflows.transcript.rules import TranscriptRules
 
 # Recorded histories depend on these: changing one needs a `workflow.patched` marker.
 TASK_BYTES = 2 * 2**20
@@ -115,19 +115,19 @@ class Execution:
     def __init__(self, state: Checkpoint) -> None:
         info = workflow.info()
         self.id, self.state = info.workflow_id, state
-        self.ledger = Ledger(state.accounts, state.path)
-        self.journal = Journal(state)
-        self.shelf = Shelf(state)
-        self.tasks = Tasks(state, self.id, self.shelf)
-        self.desk = Desk(state.desk)
+        self.ledger = BudgetRules(state.budget, state.path)
+        self.journal = TranscriptRules(state)
+        self.shelf = ArtifactRules(state)
+        self.tasks = TaskRules(state, self.id, self.shelf)
+        self.desk = ApprovalRules(state.approvals)
 
         self.ending: Ending | None = None
         self.closed = False
         """The ending is final, and no message will be read."""
         self.asked: dict[str, Decision | None] = {}
         """This agent's own open requests."""
-        self.unsent: list[Ticket] = []
-        self.handbacks: dict[int, Handback] = {}
+        self.unsent: list[OpenRequest] = []
+        self.handbacks: dict[int, ChildResult] = {}
         self.dismissing = False
         """The agents that were spawned under this one are being closed."""
         self.holds_conversation = False
@@ -194,7 +194,7 @@ class Execution:
     def read_clock(self) -> None:
         """Bring the time spent up to date."""
         if self.clock_since is not None:
-            self.state.accounts.seconds += workflow.time() - self.clock_since
+            self.state.budget.seconds += workflow.time() - self.clock_since
             self.clock_since = workflow.time()
 
     def key(self, *parts: object, length: int = 32) -> str:
@@ -306,10 +306,10 @@ class Execution:
     async def tell(self, run_id: str, **news: Any) -> None:
         """Signal a relative. One that has closed needs no news: its parent hears of that."""
         sender = self.state.position[-1] if self.state.place else 0
-        payload = pack(FamilySignal(lineage=self.state.origin.lineage, sender=sender, **news))
+        payload = pack(RelativeSignal(lineage=self.state.origin.lineage, sender=sender, **news))
         await self.pace(payload)
         with suppress(FailureError):
-            await workflow.get_external_workflow_handle(run_id).signal(FAMILY_SIGNAL, payload)
+            await workflow.get_external_workflow_handle(run_id).signal(RELATIVE_SIGNAL, payload)
 
     async def tell_parent(self, **news: Any) -> None:
         if self.state.place and (parent := workflow.info().parent):

@@ -10,28 +10,28 @@ from temporalio.common import RawValue
 from batonpass.types.base import Wire, explain, shorten
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
-from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
 from batonpass.types.payloads import unpack
+from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.types.requests import Answer, Ignored
 from batonpass.workflows import control, desk
 from batonpass.workflows.execution import Ending, Execution
-from batonpass.workflows.rules import inbox
+from batonpass.workflows.inbox import rules as inbox
 
 IGNORED_KEPT = 50
 
 
-async def _family(run: Execution, news: FamilySignal) -> Receipt:
+async def _family(run: Execution, news: RelativeSignal) -> Receipt:
     if news.lineage != run.state.origin.lineage:
         raise Refused("it is from an earlier run with this id")
-    for ticket in news.tickets:
+    for ticket in news.requests:
         run.desk.open(ticket, workflow.now())
     if news.withdrawal:
         run.desk.withdraw(news.withdrawal, workflow.now())
     desk.hear(run, news.decisions)
     if news.report:
         run.ledger.hear(news.sender, news.report)
-    if news.handback and news.sender in run.tasks.running:
-        run.handbacks[news.sender] = news.handback
+    if news.child_result and news.sender in run.tasks.running:
+        run.handbacks[news.sender] = news.child_result
     if news.grant:
         run.ledger.receive(news.grant)
     if news.pause:
@@ -49,12 +49,12 @@ HANDLERS: dict[str, tuple[type[Wire], Callable[[Execution, Any], Awaitable[Recei
     "interrupt": (Once, control.interrupt),
     "close": (Addressed, control.close),
     "spawn": (Spawn, control.spawn),
-    FAMILY_SIGNAL: (FamilySignal, _family),
+    RELATIVE_SIGNAL: (RelativeSignal, _family),
 }
 
 
 async def receive(run: Execution, name: str, payloads: Sequence[RawValue]) -> Receipt:
-    run.progressed |= name != FAMILY_SIGNAL
+    run.progressed |= name != RELATIVE_SIGNAL
     try:
         if name not in HANDLERS:
             raise Refused("the signals are answer, send, interrupt, close and spawn")

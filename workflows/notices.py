@@ -6,10 +6,10 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from batonpass.types.activities import NOTIFY, Caller, NoticeInput
-from batonpass.types.requests import Notice, Request
-from batonpass.workflows import summaries
+from batonpass.types.activities import NOTIFY, Caller, NotifyInput
+from batonpass.types.requests import Notification, Request
 from batonpass.workflows.execution import Execution, cause_of, wait
+from batonpass.workflows.ui import summaries
 
 # Short rounds, since an execution finishes the current one before it ends.
 ROUND = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_attempts=4)
@@ -23,8 +23,8 @@ def caller_of(run: Execution, request: Request) -> Caller:
     return run.caller().model_copy(update={"agent": request.agent, "root_id": run.id, **place})
 
 
-def owed(run: Execution) -> list[Notice]:
-    notices = run.desk.books.notices
+def owed(run: Execution) -> list[Notification]:
+    notices = run.desk.books.notifications
     due = (notice for notice in notices if notice.decision or not notice.announced)
     return [notice for notice in due if id(notice) not in run.posting]
 
@@ -37,13 +37,13 @@ async def post(run: Execution) -> None:
             run.chore(_deliver(run, notice), "a request's hooks")
 
 
-async def _deliver(run: Execution, notice: Notice) -> None:
+async def _deliver(run: Execution, notice: Notification) -> None:
     """Fire the one hook that is next for this notice."""
     opening = not notice.announced
     told = notice.model_copy(update={"decision": None}) if opening else notice
     for number in range(ROUNDS):
         try:
-            given = NoticeInput(caller=caller_of(run, notice.request), notice=told)
+            given = NotifyInput(caller=caller_of(run, notice.request), notification=told)
             summary = summaries.notice(told)
             noted = await run.call(NOTIFY, given, summary, timeout=60, retry_policy=ROUND)
             notice.note = noted.note
@@ -61,5 +61,5 @@ async def _deliver(run: Execution, notice: Notice) -> None:
             break
     notice.announced = True
     if not opening:
-        run.desk.books.notices.remove(notice)
+        run.desk.books.notifications.remove(notice)
     run.posting.remove(id(notice))

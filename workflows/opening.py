@@ -11,7 +11,7 @@ from batonpass.types.checkpoint import Checkpoint, Origin
 from batonpass.types.errors import Refused
 from batonpass.types.start import RunInput
 from batonpass.workflows.execution import Ending, Execution
-from batonpass.workflows.rules.lifecycle import begin
+from batonpass.workflows.lifecycle.rules import begin
 
 EXPECTED = 'one JSON object, such as {"agent": "Triage", "input": "Hello"}'
 

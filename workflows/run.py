@@ -20,7 +20,6 @@ from batonpass.types.payloads import pack
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows import (
     bulletin,
-    children,
     conversation,
     desk,
     display,
@@ -28,12 +27,13 @@ from batonpass.workflows import (
     handlers,
     treasury,
 )
+from batonpass.workflows.children import component as children
 from batonpass.workflows.execution import Ending, Execution, Halted, wait
+from batonpass.workflows.inbox.rules import is_awake
 from batonpass.workflows.opening import open_execution
-from batonpass.workflows.rules.inbox import is_awake
-from batonpass.workflows.rules.journal import page_of
 from batonpass.workflows.status import status_of
 from batonpass.workflows.steps import abandon, carry_out
+from batonpass.workflows.transcript.rules import page_of
 from batonpass.workflows.turn import refresh_profile, take_turn
 
 

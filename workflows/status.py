@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.errors import Refused
 from batonpass.types.result import State, Status, TaskInfo
+from batonpass.workflows.children.rules import OPEN
 from batonpass.workflows.execution import Execution
-from batonpass.workflows.rules.inbox import is_awake
-from batonpass.workflows.rules.tasks import OPEN
+from batonpass.workflows.inbox.rules import is_awake
 
 
 def state_of(run: Execution) -> State:
@@ -47,7 +47,7 @@ def status_of(run: Execution, to: list[int]) -> Status:
 
     position = [*run.state.position, *to]
     status.pending = [r for r in run.desk.pending() if r.position[: len(position)] == position]
-    decisions = run.state.desk.decisions
+    decisions = run.state.approvals.decisions
     status.decisions = [d for d in decisions if d.request.position[: len(position)] == position]
     return status
 
@@ -59,7 +59,7 @@ def _of_checkpoint(state: Checkpoint, run_id: str, condition: State) -> Status:
         state=condition,
         turn=state.turn,
         output=state.output,
-        usage=state.accounts.usage,
+        usage=state.budget.usage,
         unread=len(state.inbox),
         tasks=[_as_known(task) for task in state.tasks],
         ignored=state.ignored,

@@ -29,7 +29,7 @@ async def _keep_parent_informed(run: Execution) -> None:
         await run.tell_parent(report=report)
         on_its_way = False
 
-    while run.state.accounts.share.metered:
+    while run.state.budget.share.metered:
         await wait(due)
         if report := due():
             on_its_way = True
@@ -43,14 +43,16 @@ def is_paused(run: Execution) -> bool:
     if run.activities or run.wants:
         return False
     if run.tasks.running:
-        return all(state.accounts.loans[number].standing.paused for number in run.tasks.running)
+        return all(
+            state.budget.loans[number].borrower.waits_for_person for number in run.tasks.running
+        )
     waits = state.idle or run.waiting_for or None in run.asked.values()
     # A child that was interrupted holds this agent up until someone sends it a message.
     return bool(waits) or any(t.status == "idle" and t.mode != "spawned" for t in state.tasks)
 
 
 async def _keep_time(run: Execution) -> None:
-    books = run.state.accounts
+    books = run.state.budget
 
     def reading() -> tuple[bool, tuple[float, Limit] | None]:
         return is_paused(run), None if run.state.stale else run.ledger.deadline

@@ -7,8 +7,8 @@ from temporalio.workflow import ActivityCancellationType
 from batonpass.types.activities import DESCRIBE, TURN, DescribeInput, TurnInput, TurnResult
 from batonpass.types.checkpoint import Checkpoint, Profile
 from batonpass.types.messages import AssistantMessage
-from batonpass.workflows import summaries
 from batonpass.workflows.execution import Execution, LimitReached, cause_of
+from batonpass.workflows.ui import summaries
 
 TURN_SECONDS = 3600
 # The activity decides when to give up, from today's settings. This bounds a worker's crash loop.
@@ -28,7 +28,7 @@ async def take_turn(run: Execution) -> None:
     given = TurnInput(
         caller=run.caller(),
         turn=state.turn + 1,
-        log=run.journal.news(),
+        transcript=run.journal.news(),
         base=(state.conversation and state.conversation.base) or 0,
         artifacts=len(state.artifacts),
         model=state.origin.model,
@@ -42,7 +42,7 @@ async def take_turn(run: Execution) -> None:
             TURN,
             given,
             summaries.turn(state),
-            activity_id=f"turn-{given.turn}-{state.log.length}",
+            activity_id=f"turn-{given.turn}-{state.transcript.length}",
             abort=lambda: run.aborted,
             timeout=TURN_SECONDS,
             retry_policy=RETRIES,
@@ -65,10 +65,10 @@ def _record(run: Execution, result: TurnResult) -> None:
     run.progressed = True
     state.steps = result.steps
     state.turn += result.usage.turns
-    state.accounts.usage += result.usage
-    state.accounts.scopes[state.agent].own_turns += result.usage.turns
+    state.budget.usage += result.usage
+    state.budget.scopes[state.agent].own_turns += result.usage.turns
     for entry in result.entries:
-        state.unread = None
+        state.unread_failure = None
         if isinstance(entry, AssistantMessage) and entry.text:
             state.output = entry.text
 
@@ -77,7 +77,7 @@ async def refresh_profile(run: Execution) -> None:
     """Look up today's budgets, where something may be spent before a turn brings them."""
     state = run.state
     run.ledger.enter(state.agent)
-    given = DescribeInput(agents=list(state.accounts.scopes), admit=_to_admit(state))
+    given = DescribeInput(agents=list(state.budget.scopes), admit=_to_admit(state))
     try:
         found = await run.call(
             DESCRIBE, given, summaries.describe(state), abort=lambda: run.aborted

@@ -31,8 +31,8 @@ from batonpass.types.errors import BatonpassError, ConfigError
 from batonpass.types.requests import Answer, Request
 from batonpass.worker.app import load_app
 from batonpass.worker.attributes import register_attributes
-from batonpass.worker.local import LocalServer, local_server
-from batonpass.worker.tether import tethered
+from batonpass.worker.devserver.local import LocalServer, local_server
+from batonpass.worker.devserver.tether import tethered
 
 APP = "batonpass.demo.app"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from batonpass.activities import logs
+from batonpass.activities.telemetry import logs
 from batonpass.cli.app import load
 from batonpass.cli.asking import ask, has_terminal
 from batonpass.cli.following import follow

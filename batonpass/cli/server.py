@@ -10,7 +10,7 @@ from batonpass.cli.terminal import asynchronous, console, stop_requested
 from batonpass.client.client import Client
 from batonpass.types.errors import BatonpassError
 from batonpass.worker.attributes import register_attributes
-from batonpass.worker.server import (
+from batonpass.worker.devserver.server import (
     DEFAULT_PORT,
     DEFAULT_UI_PORT,
     default_database,

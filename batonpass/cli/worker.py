@@ -7,16 +7,16 @@ import click
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from batonpass.activities import logs
+from batonpass.activities.telemetry import logs
 from batonpass.cli.app import load
 from batonpass.cli.terminal import errors, explained, harmless, stop_requested
 from batonpass.client.client import Client
 from batonpass.client.connection import connect
-from batonpass.worker import telemetry
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.process import run_as_worker
 from batonpass.worker.ready import readiness
 from batonpass.worker.serving import CONNECTION, serving
+from batonpass.worker.telemetry import exporters
 
 HEALTH_TIMEOUT = timedelta(seconds=2)
 
@@ -61,7 +61,7 @@ async def _serve(
             return False
 
     async with AsyncExitStack() as stack:
-        stack.enter_context(telemetry.configured())
+        stack.enter_context(exporters.configured())
         if ready_port:
             await stack.enter_async_context(readiness(ready_host, ready_port, is_ready))
         client = Client(await connect(None, app.store, **CONNECTION), task_queue, app.store)

@@ -12,9 +12,9 @@ from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.errors import Refused
 from batonpass.types.payloads import pack
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.markdown import text
-from batonpass.workflows.rules.lifecycle import origin_of
-from batonpass.workflows.rules.tasks import MAX_ID_BYTES
+from batonpass.workflows.children.rules import MAX_ID_BYTES
+from batonpass.workflows.lifecycle.rules import origin_of
+from batonpass.workflows.ui.markdown import text
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client

@@ -19,10 +19,10 @@ from batonpass.types.activities import (
     TurnInput,
     TurnResult,
 )
-from batonpass.types.checkpoint import Handback
+from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
-from batonpass.types.requests import BULLETIN_MEMO, Bulletin, Request
+from batonpass.types.requests import REQUEST_MEMO, Request, RequestMemo
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 
@@ -70,9 +70,9 @@ class Narrator:
         elif kind in ACTIVITY_LOSSES and body.scheduled_event_id in self._open:
             cause = message_of(body.failure) if hasattr(body, "failure") else "it was cancelled"
             yield from self._lose(self._open.pop(body.scheduled_event_id), cause)
-        elif kind == "workflow_properties_modified" and BULLETIN_MEMO in body.upserted_memo.fields:
-            data = body.upserted_memo.fields[BULLETIN_MEMO].data
-            yield from self._news(Bulletin.model_validate_json(data))
+        elif kind == "workflow_properties_modified" and REQUEST_MEMO in body.upserted_memo.fields:
+            data = body.upserted_memo.fields[REQUEST_MEMO].data
+            yield from self._news(RequestMemo.model_validate_json(data))
         elif kind == "workflow_task_failed" and body.cause in WORKERS_FAULTS:
             yield events.Stalled(**self._here(), cause=message_of(body.failure))
         elif ending := self._ending(kind, body):
@@ -131,7 +131,7 @@ class Narrator:
             yield events.HandedOff(**self._here(), from_agent=before)
 
     def _messages(self, turn: TurnInput) -> Iterator[Event]:
-        for entry in turn.log.entries:
+        for entry in turn.transcript.entries:
             if not isinstance(entry, UserMessage):
                 continue
             # The model may be shown an input cut short, or followed by its artifacts.
@@ -176,7 +176,7 @@ class Narrator:
             **self._here(), call_id=call_id, tool=tool, status=status, text=text
         )
 
-    def _news(self, news: Bulletin) -> Iterator[Event]:
+    def _news(self, news: RequestMemo) -> Iterator[Event]:
         for decision in news.decisions:
             yield events.Decided(**self._here(decision.request), decision=decision)
         for request in news.requests:
@@ -187,7 +187,7 @@ class Narrator:
     def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:
         match kind.removeprefix("workflow_execution_"):
             case "completed":
-                end = read(body.result, Handback) if self.position else read(body.result, Result)
+                end = read(body.result, ChildResult) if self.position else read(body.result, Result)
                 unstarted = [task for task in end.tasks if task.status == "skipped" or task.limit]
                 return {
                     "status": end.status,

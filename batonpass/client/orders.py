@@ -25,7 +25,7 @@ from batonpass.types.control import Addressed, Receipt, Spawn
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import W, pack, unpack
 from batonpass.types.result import Status
-from batonpass.workflows.rules.reports import as_left
+from batonpass.workflows.children.reports import as_left
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client

@@ -9,8 +9,8 @@ from batonpass.client import orders
 from batonpass.client.lookup import describe
 from batonpass.client.recovery import checkpoint_of
 from batonpass.types.control import Receipt
-from batonpass.types.requests import BULLETIN_MEMO, Answer, Bulletin, Request
-from batonpass.workflows.rules.desk import Desk
+from batonpass.types.requests import REQUEST_MEMO, Answer, Request, RequestMemo
+from batonpass.workflows.approvals.rules import ApprovalRules
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client
@@ -26,9 +26,9 @@ async def open_requests(client: "Client", address: orders.Address) -> list[Reque
 async def posted_by(client: "Client", root: WorkflowExecutionDescription) -> list[Request]:
     if not orders.is_open(root):
         return []
-    requests = Bulletin.model_validate(await root.memo_value(BULLETIN_MEMO, {})).pending
+    requests = RequestMemo.model_validate(await root.memo_value(REQUEST_MEMO, {})).pending
     if requests is None:
-        requests = Desk((await checkpoint_of(client, root.id)).desk).pending()
+        requests = ApprovalRules((await checkpoint_of(client, root.id)).approvals).pending()
     # With no worker up, nothing has taken down those that have expired.
     now = datetime.now(UTC)
     return [each for each in requests if not each.expires_at or each.expires_at > now]
@@ -39,7 +39,7 @@ async def deliver_answer(client: "Client", root_id: str, answer: Answer) -> Rece
         return await orders.deliver(client, root_id, "answer", answer)
     except orders.Ended as ended:
         # An answer is often all that a run was waiting for, so a second one finds it closed.
-        desk = Desk((await checkpoint_of(client, root_id)).desk)
+        desk = ApprovalRules((await checkpoint_of(client, root_id)).approvals)
         if decision := desk.earlier(answer):
             return Receipt(decision=decision)
         if cause := desk.how_it_ended(answer.id):

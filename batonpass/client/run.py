@@ -16,7 +16,7 @@ from batonpass.client import keys, orders, recovery
 from batonpass.client.events import stream
 from batonpass.client.lookup import describe, found
 from batonpass.client.requests import deliver_answer, open_requests
-from batonpass.store.segments import read_log
+from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
@@ -244,7 +244,7 @@ class Run(Generic[OutputT]):
     async def transcript(self) -> list[Entry]:
         """This agent's messages so far. It needs no worker."""
         state = await recovery.checkpoint_of(self.client, self.id)
-        return await read_log(self.client.store, state.log)
+        return await read_transcript(self.client.store, state.transcript)
 
     def events(self, after: str | None = None) -> AsyncGenerator[Event, None]:
         """What happens in the tree, from its start or from the event whose id is `after`."""

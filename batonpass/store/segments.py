@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from batonpass.store.store import Store
 from batonpass.types.errors import ConfigError
-from batonpass.types.messages import Entry, Log, Segment
+from batonpass.types.messages import Entry, Segment, TranscriptState
 
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
@@ -32,5 +32,5 @@ async def read_segments(store: Store, segments: Sequence[Segment]) -> list[Entry
     return entries
 
 
-async def read_log(store: Store, log: Log) -> list[Entry]:
-    return await read_segments(store, log.sealed) + log.entries
+async def read_transcript(store: Store, log: TranscriptState) -> list[Entry]:
+    return await read_segments(store, log.stored) + log.entries

@@ -13,8 +13,8 @@ from batonpass.agents.agent import Agent
 from batonpass.agents.model import Model
 from batonpass.client.client import Client
 from batonpass.worker.attributes import register_attributes
+from batonpass.worker.devserver.server import embedded_server
 from batonpass.worker.plugin import Plugin
-from batonpass.worker.server import embedded_server
 from batonpass.worker.serving import serving
 
 

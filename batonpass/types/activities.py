@@ -1,13 +1,13 @@
 """What the workflow asks of a worker."""
 
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from batonpass.types.artifacts import Artifact
-from batonpass.types.base import Json, JsonObject, Wire
+from batonpass.types.base import Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
 from batonpass.types.messages import Entry, Segment
-from batonpass.types.requests import Answer, Ask, Decision, Notice, Ticket
+from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest
 from batonpass.types.steps import Mode, Step
 from batonpass.types.usage import Usage
 
@@ -47,17 +47,17 @@ class Caller(Wire):
     """The agent's span, as a W3C `traceparent`."""
 
 
-class LogTail(Wire):
+class TranscriptTail(Wire):
     """The end of a log. A worker that lacks what comes before `start` queries for it."""
 
     start: int = 0
     entries: list[Entry] = []
 
 
-class LogPage(LogTail):
+class TranscriptPage(TranscriptTail):
     """The `log` query's reply. If `start` is past what was asked for, `sealed` has the rest."""
 
-    sealed: list[Segment] = []
+    stored: Annotated[list[Segment], stored_as("sealed")] = []
 
 
 class ArtifactPage(Wire):
@@ -67,7 +67,7 @@ class ArtifactPage(Wire):
 class TurnInput(Wire):
     caller: Caller
     turn: int
-    log: LogTail
+    transcript: Annotated[TranscriptTail, stored_as("log")]
     base: int = 0
     """Where this run's own messages begin."""
     artifacts: int = 0
@@ -109,13 +109,13 @@ class ToolOutcome(Wire):
     artifacts: list[Artifact] = []
 
 
-class PlanInput(Wire):
+class EditInput(Wire):
     caller: Caller
     tool: str
     arguments: JsonObject
 
 
-class Planned(Wire):
+class EditResult(Wire):
     step: Step
 
 
@@ -130,7 +130,7 @@ class Profiles(Wire):
 
 class CheckInput(Wire):
     caller: Caller
-    ticket: Ticket
+    open_request: Annotated[OpenRequest, stored_as("ticket")]
     answer: Answer | None = None
     """If there is none, the ticket's answerers are asked for one."""
 
@@ -140,12 +140,12 @@ class Checked(Wire):
     cause: str | None = None
 
 
-class NoticeInput(Wire):
+class NotifyInput(Wire):
     caller: Caller
-    notice: Notice
+    notification: Annotated[Notification, stored_as("notice")]
 
 
-class Noted(Wire):
+class NotifyResult(Wire):
     note: Json = None
 
 
@@ -154,7 +154,7 @@ class CloseInput(Wire):
     reason: str
 
 
-class SealInput(Wire):
+class StoreTranscriptInput(Wire):
     start: int
     end: int
 
@@ -194,11 +194,11 @@ class Saved(Wire):
 
 TURN = Activity("batonpass.turn", TurnInput, TurnResult)
 TOOL = Activity("batonpass.tool", ToolInput, ToolOutcome)
-PLAN = Activity("batonpass.plan", PlanInput, Planned)
+APPLY_EDIT = Activity("batonpass.plan", EditInput, EditResult)
 DESCRIBE = Activity("batonpass.describe", DescribeInput, Profiles)
 CHECK = Activity("batonpass.check_answer", CheckInput, Checked)
-NOTIFY = Activity("batonpass.notify", NoticeInput, Noted)
+NOTIFY = Activity("batonpass.notify", NotifyInput, NotifyResult)
 CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
-SEAL = Activity("batonpass.seal_log", SealInput, Segment)
+STORE_TRANSCRIPT = Activity("batonpass.seal_log", StoreTranscriptInput, Segment)
 CLAIM = Activity("batonpass.claim_conversation", ClaimInput, Claimed)
 SAVE = Activity("batonpass.save_conversation", SaveInput, Saved)

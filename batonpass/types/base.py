@@ -17,7 +17,12 @@ OFFLOAD_BYTES = 128 * 2**10
 class Wire(BaseModel):
     """Travels as JSON without its defaults, which keeps history small and easy to read."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        use_attribute_docstrings=True,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     def encode(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
@@ -27,6 +32,11 @@ class Strict(Wire):
     """Written by people and other languages, so a misspelt field is an error."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+def stored_as(name: str) -> Any:
+    """The name that a field has in histories and checkpoints, which can never change."""
+    return Field(alias=name)
 
 
 def tag(value: T) -> T:

@@ -1,10 +1,10 @@
 """Budgets, and the shares of them that pass between a parent and its children."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from batonpass.types.base import Strict, Wire
+from batonpass.types.base import Strict, Wire, stored_as
 from batonpass.types.usage import Usage
 
 Resource = Literal["turns", "tool_calls", "tokens", "children"]
@@ -59,20 +59,20 @@ class Share(Wire):
     """Some ancestor counts resources or time, so it wants reports."""
 
 
-class Standing(Wire):
+class BorrowerState(Wire):
     """Where a child stands, as its parent needs to know it."""
 
     wants: list[Need] = []
     stalled: bool = False
     """It has given back all that it has not spent, and waits for a grant."""
-    paused: bool = False
+    waits_for_person: Annotated[bool, stored_as("paused")] = False
     """It has given back all that it has not spent, and waits for a person."""
 
 
 class Report(Wire):
     """From a child to its parent."""
 
-    standing: Standing = Standing()
+    borrower: Annotated[BorrowerState, stored_as("standing")] = BorrowerState()
     returned: Amounts = {}
     """Negative where a model call overshot the share."""
     grants: int = 0
@@ -88,7 +88,7 @@ class Grant(Wire):
 
 class Loan(Wire):
     amounts: Amounts = {}
-    standing: Standing = Standing()
+    borrower: Annotated[BorrowerState, stored_as("standing")] = BorrowerState()
     grants: int = 0
     unsent: Grant | None = None
     """Held here, so that it can reach no later start of the same child."""
@@ -103,18 +103,18 @@ class Scope(Wire):
     own_turns: int = 0
 
 
-class Accounts(Wire):
+class BudgetState(Wire):
     usage: Usage = Usage()
     """Includes what children have handed back."""
     seconds: float = 0
     scopes: dict[str, Scope] = {}
-    given: Budget = Budget()
+    of_run: Annotated[Budget, stored_as("given")] = Budget()
     """The run's own budget: its fields replace the first agent's."""
-    raised: Budget = Budget()
+    of_retry: Annotated[Budget, stored_as("raised")] = Budget()
     """A retry's budget: its fields replace every scope's."""
     share: Share = Share()
     """`amounts` is the ceiling for usage and loans together."""
     refused: dict[Need, Limit] = {}
     grants: int = 0
-    reported: Standing = Standing()
+    reported: BorrowerState = BorrowerState()
     loans: dict[int, Loan] = {}

@@ -1,15 +1,15 @@
 """All that an agent's run knows. Continuing, retrying, forking and resuming start from it."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict
 
 from batonpass.types.artifacts import Artifact
-from batonpass.types.base import Json, JsonObject, Wire, tag
-from batonpass.types.budget import Accounts, Budget, Limit
-from batonpass.types.control import Letter
-from batonpass.types.messages import Log
-from batonpass.types.requests import Ignored, Register
+from batonpass.types.base import Json, JsonObject, Wire, stored_as, tag
+from batonpass.types.budget import Budget, BudgetState, Limit
+from batonpass.types.control import InboxMessage
+from batonpass.types.messages import TranscriptState
+from batonpass.types.requests import ApprovalsState, Ignored
 from batonpass.types.result import TaskInfo
 from batonpass.types.steps import Assignment, Finish, Mode, Step
 from batonpass.types.usage import Usage
@@ -92,7 +92,7 @@ class Task(TaskInfo):
         return TaskInfo(**{name: getattr(self, name) for name in TaskInfo.model_fields})
 
 
-class Unread(Wire):
+class UnreadFailure(Wire):
     """Steps with a failed child, filed at `at` in the log but not yet read by a model."""
 
     at: int
@@ -111,20 +111,20 @@ class Checkpoint(Wire):
     begun: bool = False
     """A worker has accepted the first agent."""
     turn: int = 0
-    log: Log = Log()
+    transcript: Annotated[TranscriptState, stored_as("log")] = TranscriptState()
     steps: list[Step] = []
-    unread: Unread | None = None
+    unread_failure: Annotated[UnreadFailure | None, stored_as("unread")] = None
     finish: Finish | None = None
     output: Json = None
     tasks: list[Task] = []
     artifacts: list[Artifact] = []
     unreturned: list[int] = []
     """Which artifacts were made here since the last handback."""
-    accounts: Accounts = Accounts()
-    desk: Register = Register()
+    budget: Annotated[BudgetState, stored_as("accounts")] = BudgetState()
+    approvals: Annotated[ApprovalsState, stored_as("desk")] = ApprovalsState()
     ignored: list[Ignored] = []
-    inbox: list[Letter] = []
-    seen: list[str] = []
+    inbox: list[InboxMessage] = []
+    seen_ids: Annotated[list[str], stored_as("seen")] = []
     """The ids of recent messages and interrupts."""
     conversation: Conversation | None = None
     long_lived: bool = False
@@ -144,7 +144,7 @@ class Checkpoint(Wire):
 EndStatus = Literal["done", "asking", "incomplete", "idle", "paused", "failed", "cancelled"]
 
 
-class Handback(Wire):
+class ChildResult(Wire):
     """What a child gives its parent when it stops, for whatever reason."""
 
     status: EndStatus

@@ -16,7 +16,7 @@ class Addressed(Strict):
     """The position of a task below this run, for an agent that has no open workflow."""
 
 
-class Letter(Wire):
+class InboxMessage(Wire):
     """A message in an inbox."""
 
     text: str

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from batonpass.types.base import Wire, tag
+from batonpass.types.base import Wire, stored_as, tag
 
 
 class Call(Wire):
@@ -63,15 +63,15 @@ class Segment(Wire):
     count: int
 
 
-class Log(Wire):
+class TranscriptState(Wire):
     """An append-only transcript: the sealed segments, then the entries."""
 
-    sealed: list[Segment] = []
+    stored: Annotated[list[Segment], stored_as("sealed")] = []
     entries: list[Entry] = []
 
     @property
     def offset(self) -> int:
-        return sum(segment.count for segment in self.sealed)
+        return sum(segment.count for segment in self.stored)
 
     @property
     def length(self) -> int:

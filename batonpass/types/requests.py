@@ -1,19 +1,19 @@
 """Suspensions: what is asked, what is answered and what was decided."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 from pydantic_core import from_json, to_json
 
-from batonpass.types.base import Json, JsonObject, Strict, Wire
+from batonpass.types.base import Json, JsonObject, Strict, Wire, stored_as
 
 RequestKind = Literal["approval", "question", "input", "authorization", "unknown_outcome", "error"]
 
 HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
 
-BULLETIN_MEMO = "batonpass.bulletin"
+REQUEST_MEMO = "batonpass.bulletin"
 
 
 class Question(Wire):
@@ -106,7 +106,7 @@ class Decision(Wire):
         return to_json(self.arguments) != to_json(self.request.arguments)
 
 
-class Ticket(Wire):
+class OpenRequest(Wire):
     """A request as the root's desk holds it."""
 
     request: Request
@@ -133,7 +133,7 @@ class Ticket(Wire):
         return None
 
 
-class Notice(Wire):
+class Notification(Wire):
     """The hooks that are owed for a request."""
 
     request: Request
@@ -160,7 +160,7 @@ class Ignored(Wire):
     cause: str
 
 
-class Bulletin(Wire):
+class RequestMemo(Wire):
     """What has happened at a desk since its last bulletin, and what still waits there."""
 
     requests: list[Request] = []
@@ -174,10 +174,10 @@ class Bulletin(Wire):
         return None if self.earlier is None else [*self.earlier, *self.requests]
 
 
-class Register(Wire):
+class ApprovalsState(Wire):
     """The desk's books."""
 
-    open: dict[str, Ticket] = {}
+    open: dict[str, OpenRequest] = {}
     decisions: list[Decision] = []
-    standing: dict[str, Decision] = {}
-    notices: list[Notice] = []
+    always: Annotated[dict[str, Decision], stored_as("standing")] = {}
+    notifications: Annotated[list[Notification], stored_as("notices")] = []

@@ -11,7 +11,7 @@ from pathlib import Path
 from temporalio.service import RPCError
 
 from batonpass import BatonpassError, Refused, RunFailed
-from batonpass.worker.server import embedded_server
+from batonpass.worker.devserver.server import embedded_server
 from tests.chaos.ledger import Ledger, audit
 from tests.chaos.model import responder
 from tests.model_server import ModelServer

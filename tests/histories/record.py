@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from batonpass import Client, Plugin
 from batonpass.client.recovery import archive, export
 from batonpass.worker.attributes import register_attributes
-from batonpass.worker.server import embedded_server
+from batonpass.worker.devserver.server import embedded_server
 from batonpass.worker.serving import serving
 from tests.histories.stories import STORIES, stopped
 

@@ -14,7 +14,7 @@ from batonpass.client.recovery.records import read
 from batonpass.client.recovery.replayer import ReplayFailed, replay
 from batonpass.types import activities
 from batonpass.types.checkpoint import EndStatus
-from batonpass.types.family import FAMILY_SIGNAL, FamilySignal
+from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.types.requests import Decision
 from batonpass.workflows.handlers import HANDLERS
 from batonpass.workflows.steps import EXECUTORS
@@ -42,12 +42,12 @@ async def test_a_recorded_tree_replays_to_the_state_that_it_had(load, path):
     state = (await replay(contents.records))[contents.records.index(contents.latest)]
     for name in ("agent", "turn", "output", "artifacts"):
         assert getattr(state, name) == getattr(contents.checkpoint, name)
-    assert state.accounts.usage == contents.checkpoint.accounts.usage
+    assert state.budget.usage == contents.checkpoint.budget.usage
 
 
 async def test_a_workflow_that_takes_other_steps_is_caught(load, monkeypatch):
     contents = await load(FOLDER / "failed.json")
-    monkeypatch.setattr("batonpass.workflows.steps.tool.TOOL", activities.PLAN)
+    monkeypatch.setattr("batonpass.workflows.steps.tool.TOOL", activities.APPLY_EDIT)
     with pytest.raises(ReplayFailed, match=r"1-Billing does not replay here: \[TMPRL1100\] Nondet"):
         await replay(contents.records)
 
@@ -69,9 +69,9 @@ async def test_the_recordings_hold_every_kind_of_step_message_and_ending(load):
     signals = each("workflow_execution_signaled")
     updates = (body.accepted_request.input for body in each("workflow_execution_update_accepted"))
     assert {s.signal_name for s in signals} | {u.name for u in updates} == HANDLERS.keys()
-    news = (read(s.input, FamilySignal) for s in signals if s.signal_name == FAMILY_SIGNAL)
+    news = (read(s.input, RelativeSignal) for s in signals if s.signal_name == RELATIVE_SIGNAL)
     sent = {name for signal in news for name in signal.model_fields_set}
-    assert sent == FamilySignal.model_fields.keys()
+    assert sent == RelativeSignal.model_fields.keys()
 
     events = narrate(records)
     endings = {event.status for event in events if event.type == "ended"}

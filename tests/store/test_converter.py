@@ -31,7 +31,7 @@ from batonpass.store import Keys, driver
 from batonpass.store.converter import data_converter
 from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES
 from batonpass.types.errors import ConfigError
-from batonpass.worker.server import embedded_server
+from batonpass.worker.devserver.server import embedded_server
 
 SECRET = "zanzibar"
 LARGE = SECRET * (OFFLOAD_BYTES // len(SECRET))

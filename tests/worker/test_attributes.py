@@ -6,8 +6,8 @@ import pytest
 
 from batonpass import Client, ConfigError
 from batonpass.worker.attributes import register_attributes
-from batonpass.worker.binary import temporal_binary
-from batonpass.worker.server import embedded_server
+from batonpass.worker.devserver.binary import temporal_binary
+from batonpass.worker.devserver.server import embedded_server
 
 
 async def test_a_worker_that_cannot_register_them_gives_a_command_that_does():

@@ -5,7 +5,7 @@ import pytest
 
 from batonpass import Agent, Client, RunFailed, tool
 from batonpass.testing import ScriptedModel, call
-from batonpass.worker import server
+from batonpass.worker.devserver import server
 from tests.processes import free_port
 from tests.waiting import eventually
 

@@ -84,5 +84,5 @@ async def abandon(run: Execution) -> None:
         order = Withdrawal(position=state.position, below=False, reason="the agent was interrupted")
         await desk.withdraw(run, order)
     run.journal.file_results()
-    state.unread, state.finish = None, None
+    state.unread_failure, state.finish = None, None
     state.interrupted, state.idle = False, True

@@ -4,13 +4,14 @@ from datetime import timedelta
 
 from temporalio import workflow
 
-from batonpass.types.activities import PLAN, PlanInput
+from batonpass.types.activities import APPLY_EDIT, EditInput
 from batonpass.types.artifacts import as_text
-from batonpass.types.requests import HAPPENED, Ask, Decision, Question, Request, Ticket
+from batonpass.types.requests import HAPPENED, Ask, Decision, OpenRequest, Question, Request
 from batonpass.types.steps import RunTasks, Step
-from batonpass.workflows import desk, summaries
+from batonpass.workflows import desk
 from batonpass.workflows.execution import Execution
 from batonpass.workflows.steps.outcome import conclude
+from batonpass.workflows.ui import summaries
 
 ANSWERER_DECISIONS = 5
 """For one call. Then people are asked, or a yes to each failure would run a tool for ever."""
@@ -32,8 +33,8 @@ async def pass_gate(run: Execution, step: Step, ask: Ask) -> Step:
 
 
 async def _replan(run: Execution, step: Step, decision: Decision) -> Step:
-    given = PlanInput(caller=run.caller(), tool=step.name, arguments=decision.arguments)
-    edited = (await run.call(PLAN, given, summaries.replan(run.state, step))).step
+    given = EditInput(caller=run.caller(), tool=step.name, arguments=decision.arguments)
+    edited = (await run.call(APPLY_EDIT, given, summaries.apply_edit(run.state, step))).step
     edited.id, edited.decisions = step.id, [*step.decisions, decision]
     # A yes for some agents is no yes for another, whose own prompt nobody has seen.
     if _reach(edited) <= _reach(step):
@@ -47,7 +48,7 @@ def _reach(step: Step) -> set[str]:
     return {each.agent for first in assignments for each in (first, first.then) if each}
 
 
-def _ticket(run: Execution, step: Step, ask: Ask) -> Ticket:
+def _ticket(run: Execution, step: Step, ask: Ask) -> OpenRequest:
     state, now = run.state, workflow.now()
     # With these in its id, a yes fits nothing but what that person saw.
     seen = step.name, step.arguments, ask.kind, ask.prompt, ask.data
@@ -67,7 +68,7 @@ def _ticket(run: Execution, step: Step, ask: Ask) -> Ticket:
         **{name: getattr(ask, name) for name in Question.model_fields},
     )
     answered = sum(decision.how == "answerer" for decision in step.decisions)
-    return Ticket(
+    return OpenRequest(
         request=request,
         answer_type=ask.answer_type,
         always_key=ask.always_key,

@@ -3,10 +3,10 @@
 from batonpass.types.checkpoint import Task
 from batonpass.types.steps import Assignment, Finish, RunTasks
 from batonpass.workflows import desk
+from batonpass.workflows.children.reports import report_plan, report_task
+from batonpass.workflows.children.rules import OPEN
 from batonpass.workflows.execution import Execution, Halted, LimitReached
-from batonpass.workflows.rules.lifecycle import reopen
-from batonpass.workflows.rules.reports import report_plan, report_task
-from batonpass.workflows.rules.tasks import OPEN
+from batonpass.workflows.lifecycle.rules import reopen
 from batonpass.workflows.steps.outcome import conclude
 
 

@@ -9,9 +9,9 @@ from batonpass.types.payloads import pack
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, Ask
 from batonpass.types.steps import CallTool
 from batonpass.types.usage import Usage
-from batonpass.workflows import summaries
 from batonpass.workflows.execution import Execution, Halted, cause_of
 from batonpass.workflows.steps.outcome import conclude
+from batonpass.workflows.ui import summaries
 
 # The activity keeps to the tool's own time and attempts. These only catch a worker that cannot.
 SPARE_SECONDS = 120
@@ -67,7 +67,7 @@ async def _perform(run: Execution, step: CallTool) -> ToolOutcome:
     await run.pace(payload)
     if not step.starts:
         await run.afford("tool_call")
-        run.state.accounts.usage += Usage(tool_calls=1)
+        run.state.budget.usage += Usage(tool_calls=1)
     if run.halted:
         raise Halted
     step.starts, step.in_flight = step.starts + 1, True

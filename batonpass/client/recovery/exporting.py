@@ -18,7 +18,7 @@ from batonpass.store import Store
 from batonpass.types.budget import Budget
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused, RunNotFound
-from batonpass.workflows.rules.copies import family, rename
+from batonpass.workflows.lifecycle.copies import family, rename
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client

@@ -16,7 +16,7 @@ from batonpass.client.recovery.retrying import input_from
 from batonpass.types.activities import TURN, TurnInput
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
-from batonpass.workflows.rules.copies import branch
+from batonpass.workflows.lifecycle.copies import branch
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client

@@ -34,7 +34,7 @@ from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import pack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.markdown import text
+from batonpass.workflows.ui.markdown import text
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client

@@ -17,11 +17,11 @@ from batonpass.client.lookup import describe
 from batonpass.client.recovery.records import Record, fetch, kind_of, message_of, read
 from batonpass.client.recovery.replayer import state_of
 from batonpass.types.base import Wire
-from batonpass.types.checkpoint import Checkpoint, Handback, Task
+from batonpass.types.checkpoint import Checkpoint, ChildResult, Task
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.steps import CallTool
-from batonpass.workflows.rules.lifecycle import hand_back, requeue, unaccounted
-from batonpass.workflows.rules.tasks import Tasks
+from batonpass.workflows.children.rules import TaskRules
+from batonpass.workflows.lifecycle.rules import child_result, requeue, unaccounted
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client
@@ -86,7 +86,7 @@ class Salvage:
     async def _collect(self, state: Checkpoint, run_id: str) -> None:
         missing = unaccounted(state)
         handbacks = await asyncio.gather(*map(self._handback, missing))
-        tasks = Tasks(state, run_id)
+        tasks = TaskRules(state, run_id)
         for task, handback in zip(missing, handbacks, strict=True):
             if handback:
                 tasks.take_back(task, handback)
@@ -96,7 +96,7 @@ class Salvage:
             if task.checkpoint:
                 await self._collect(task.checkpoint, task.run_id)
 
-    async def _handback(self, task: Task) -> Handback | None:
+    async def _handback(self, task: Task) -> ChildResult | None:
         """What the task's latest start would have given its parent. None if there was none."""
         if not task.execution:
             return None
@@ -105,19 +105,19 @@ class Salvage:
         except RunNotFound:
             if task.lost and task.mode == "spawned":
                 # No step waits for it. Without a checkpoint it stays failed, and the rest go on.
-                return Handback(status="failed", reason=task.reason, usage=task.usage)
+                return ChildResult(status="failed", reason=task.reason, usage=task.usage)
             raise Refused(
                 f"The history of {task.run_id} has passed its retention, so what it did is "
                 "unknown. Fork the run from an earlier turn to do that work again."
             ) from None
         if record.status == "completed":
-            return read(record.end.result, Handback)
+            return read(record.end.result, ChildResult)
         state = await self.checkpoint(record)
         if not state.place:  # It could not read its input.
             return None
         if record.status == "failed":
-            return hand_back(state, "failed", message_of(record.end.failure))
-        return hand_back(state, "cancelled", f"{task.executor} was stopped")
+            return child_result(state, "failed", message_of(record.end.failure))
+        return child_result(state, "cancelled", f"{task.executor} was stopped")
 
     async def _last_of(self, run_id: str, execution: str) -> Record:
         """Follows one start through continue-as-new. Other starts may have had the same id."""

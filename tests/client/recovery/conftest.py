@@ -1,7 +1,7 @@
 import pytest
 
 from batonpass import Client
-from batonpass.worker.server import DYNAMIC_CONFIG, embedded_server
+from batonpass.worker.devserver.server import DYNAMIC_CONFIG, embedded_server
 
 
 @pytest.fixture

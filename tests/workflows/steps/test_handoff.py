@@ -47,7 +47,7 @@ def rally(**budgets):
 
 
 async def test_an_endless_rally_ends_at_the_default_number_of_turns_each(serve, monkeypatch):
-    monkeypatch.setattr("batonpass.workflows.rules.ledger.DEFAULT_TURNS", 3)
+    monkeypatch.setattr("batonpass.workflows.budget.rules.DEFAULT_TURNS", 3)
     ping, model = rally()
     async with serve(ping, model=model) as client:
         result = await (await client.start("Ping", "Go")).result()

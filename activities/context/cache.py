@@ -1,0 +1,97 @@
+"""A worker's cache of logs and artifacts, so that history need carry each of them only once.
+
+Both are append-only within an execution, so its run id and a length say exactly what is meant.
+What the cache lacks, it asks the workflow for, a page at a time.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.common import RawValue
+
+from batonpass.store import Store
+from batonpass.store.segments import read_segments
+from batonpass.types.activities import ArtifactPage, TranscriptPage, TranscriptTail
+from batonpass.types.artifacts import Artifact
+from batonpass.types.base import Wire
+from batonpass.types.messages import Entry
+from batonpass.types.payloads import unpack
+
+W = TypeVar("W", bound=Wire)
+
+OVERHEAD_BYTES = 600
+"""What an object takes in memory beyond its text."""
+
+
+@dataclass
+class _Held:
+    items: list[Any] = field(default_factory=list)
+    size: int = 0
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    def merge(self, start: int, items: Iterable[Wire]) -> None:
+        for index, item in enumerate(items, start):
+            if index == len(self.items):
+                self.items.append(item)
+                # Twice, since the memo may hold it again in a provider's format.
+                self.size += 2 * len(item.encode()) + OVERHEAD_BYTES
+
+
+class RunCache:
+    def __init__(self, store: Store, max_bytes: int) -> None:
+        self.store, self.max_bytes = store, max_bytes
+        self._held: OrderedDict[tuple[str | None, str], tuple[_Held, int]] = OrderedDict()
+        self._size = 0
+
+    async def transcript(self, tail: TranscriptTail) -> list[Entry]:
+        held = self._find("log")
+        while len(held.items) < tail.start:
+            page = await _query("log", len(held.items), TranscriptPage)
+            if page.start > len(held.items):
+                held.merge(0, await read_segments(self.store, page.stored))
+            elif not page.entries:
+                raise RuntimeError("the workflow's log is shorter than its activity was told")
+            held.merge(page.start, page.entries)
+        held.merge(tail.start, tail.entries)
+        self._keep("log", held)
+        return held.items[: tail.start + len(tail.entries)]
+
+    def memo(self) -> dict[str, Any]:
+        """For what is derived from this execution's log, and is dropped with it."""
+        return self._find("log").memo
+
+    async def artifacts(self, count: int) -> list[Artifact]:
+        if not count:
+            return []
+        held = self._find("artifacts")
+        self._keep("artifacts", held)
+        while (start := len(held.items)) < count:
+            page = await _query("artifacts", start, ArtifactPage)
+            if not page.artifacts:
+                raise RuntimeError("the workflow has fewer artifacts than its activity was told")
+            held.merge(start, page.artifacts)
+        self._keep("artifacts", held)
+        return held.items[:count]
+
+    def _find(self, kind: str) -> _Held:
+        found = self._held.get((activity.info().workflow_run_id, kind))
+        return found[0] if found else _Held()
+
+    def _keep(self, kind: str, held: _Held) -> None:
+        key = activity.info().workflow_run_id, kind
+        _, before = self._held.pop(key, (None, 0))
+        self._held[key] = held, held.size
+        self._size += held.size - before
+        while self._size > self.max_bytes:
+            self._size -= self._held.popitem(last=False)[1][1]
+
+
+async def _query(name: str, start: int, page: type[W]) -> W:
+    info = activity.info()
+    handle = activity.client().get_workflow_handle(
+        info.workflow_id or "", run_id=info.workflow_run_id
+    )
+    return unpack(await handle.query(name, start, result_type=RawValue), page)

@@ -1,0 +1,60 @@
+"""Where to cut a log, so that what comes before the cut can be summarised.
+
+A cut never parts a call from its result, and never takes a message that no model has read. Each
+takes at least one more of the model's turns than the cut before it, so compaction cannot loop.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from batonpass.activities.context.view import View, last_summary, size_of
+from batonpass.agents.model import ModelRequest
+from batonpass.types.messages import Entry
+
+CHARS_PER_TOKEN = 4
+KEPT_SHARE = 0.25
+"""How much of a full context stays word for word."""
+
+
+def for_size(
+    log: Sequence[Entry], view: View, request: ModelRequest, compact_at: int | None
+) -> int | None:
+    """The cut for a context that has passed `compact_at` tokens, if one is worth a model call."""
+    if compact_at is None:
+        return None
+    limit = compact_at * CHARS_PER_TOKEN
+    fixed = len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
+    if fixed + view.size <= limit:
+        return None
+    _, start = last_summary(log)
+    cut = _choose(log, start, limit * KEPT_SHARE)
+    return cut if cut and sum(map(size_of, log[start:cut])) > limit * KEPT_SHARE else None
+
+
+def for_overflow(log: Sequence[Entry]) -> int | None:
+    """The cut for a context that the provider has refused, if any is left."""
+    _, start = last_summary(log)
+    if cut := _choose(log, start, sum(map(size_of, log[start:])) * KEPT_SHARE):
+        return cut
+    # As a last resort, the model reads its latest results only in summary.
+    turns = _turns(log, start)
+    return _next_message(log, turns[-1]) if turns else None
+
+
+def _choose(log: Sequence[Entry], start: int, room: float) -> int | None:
+    """The first cut that keeps no more than `room`, or else the last that keeps all unread."""
+    cuts = [_next_message(log, turn) for turn in _turns(log, start)]
+    if cuts and log[cuts[-1] - 1].role == "tool":
+        cuts.pop()
+    before = [0, *accumulate(map(size_of, log[start:]))]
+    fitting = (cut for cut in cuts if before[-1] - before[cut - start] <= room)
+    return next(fitting, cuts[-1] if cuts else None)
+
+
+def _turns(log: Sequence[Entry], start: int) -> list[int]:
+    return [at for at in range(start, len(log)) if log[at].role == "assistant"]
+
+
+def _next_message(log: Sequence[Entry], turn: int) -> int:
+    """Where a model's turn ends: after the results of its calls."""
+    return next((at for at in range(turn + 1, len(log)) if log[at].role != "tool"), len(log))

@@ -1,0 +1,97 @@
+"""From a model's calls to steps. A call that cannot be made gets an error result, here and now."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json
+
+from batonpass.activities.attempts import Attempt
+from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
+from batonpass.agents.action import Action
+from batonpass.agents.context import RunContext
+from batonpass.types.activities import EditInput, EditResult
+from batonpass.types.base import JsonObject, explain, shorten
+from batonpass.types.messages import Call
+from batonpass.types.steps import CallTool, RunTasks, Step
+
+MAX_CALLS = 1000
+_OBJECT: TypeAdapter[dict[str, Any]] = TypeAdapter(JsonObject)
+
+
+async def steps_for(
+    loaded: LoadedAgent,
+    actions: Mapping[str, Action],
+    ctx: RunContext,
+    calls: Sequence[Call],
+    stopped: str | None,
+) -> list[Step]:
+    async def plan(position: int, call: Call) -> Step:
+        if stopped:
+            return _error(f"{stopped}, so this call was not run.")
+        if position >= MAX_CALLS:
+            return _error(f"Not run: one turn can make at most {MAX_CALLS} calls.")
+        if not (action := actions.get(call.name)):
+            known = ", ".join(actions) or "none"
+            return _error(
+                f"There is no tool named {shorten(call.name, 100)!r}. The tools are: {known}."
+            )
+        try:
+            given = from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
+            step, values = _step(action, _OBJECT.validate_python(given), ctx)
+        except Exception as error:
+            return _error(invalid_arguments(call.name, error))
+        step.ask = await action.gate(values, ctx, loaded.always_key(action))
+        return step
+
+    steps = await asyncio.gather(*(plan(*each) for each in enumerate(calls)))
+    winner: str | None = None
+    for step, call in zip(steps, calls, strict=True):
+        step.id, step.name = call.id, call.name
+        if step.transfers and winner:
+            step.fail(f"Ignored: {winner} came first in this turn, and only one can take effect.")
+        elif step.transfers:
+            winner = call.name
+    return steps
+
+
+async def apply_edit(runtime: Runtime, given: EditInput, attempt: Attempt) -> EditResult:
+    """The step for arguments that a person has edited and approved."""
+    ctx = runtime.context(given.caller)
+    try:
+        loaded = runtime.agent(given.caller.agent)
+        action = await loaded.action(given.tool, given.caller, ctx)
+    except UnknownOnWorker as error:
+        attempt.decline(error, runtime.deploy_grace)
+        step: Step = _error(str(error))
+    else:
+        try:
+            step, values = _step(action, given.arguments, ctx)
+        except Exception as error:
+            step = _error(invalid_arguments(given.tool, error))
+        if isinstance(step, RunTasks):
+            # For the workflow to use if the edit has brought in another agent.
+            step.ask = await action.gate(values, ctx, loaded.always_key(action))
+    step.name, step.arguments = given.tool, given.arguments
+    return EditResult(step=step)
+
+
+def _step(
+    action: Action, arguments: dict[str, Any], ctx: RunContext
+) -> tuple[Step, dict[str, Any]]:
+    arguments = action.normalize(arguments)
+    values = action.parse(arguments)
+    step = action.step(values, ctx)
+    step.arguments = arguments
+    return step, values
+
+
+def invalid_arguments(tool: str, error: Exception) -> str:
+    return f"Invalid arguments for {tool}: {explain(error).removeprefix('ValueError: ')}"
+
+
+def _error(text: str) -> CallTool:
+    step = CallTool()
+    step.fail(text)
+    return step

@@ -1,0 +1,1 @@
+"""The spans, metrics and log records that activities make."""

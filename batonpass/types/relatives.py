@@ -1,0 +1,35 @@
+"""The one signal that the workflows of a tree send each other."""
+
+from typing import Annotated
+
+from batonpass.types.base import Wire, stored_as
+from batonpass.types.budget import Grant, Report
+from batonpass.types.checkpoint import ChildResult
+from batonpass.types.requests import Decision, OpenRequest, Withdrawal
+
+RELATIVE_SIGNAL = "batonpass"
+
+
+class RelativeSignal(Wire):
+    """Holds one of the optional fields."""
+
+    lineage: str
+    """A later run under the same workflow id ignores it."""
+    sender: int = 0
+    """A child's task number."""
+
+    # To the root.
+    requests: Annotated[list[OpenRequest], stored_as("tickets")] = []
+    withdrawal: Withdrawal | None = None
+    # From the root.
+    decisions: list[Decision] = []
+    # To the parent.
+    report: Report | None = None
+    child_result: Annotated[ChildResult | None, stored_as("handback")] = None
+    # From the parent.
+    grant: Grant | None = None
+    pause: bool = False
+    """The parent is about to start it again."""
+    stop: str | None = None
+    """Why the parent will not, short of a retry."""
+    close: bool = False

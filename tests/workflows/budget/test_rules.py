@@ -1,0 +1,213 @@
+"""A tree of real ledgers, in which anything that can happen next may: messages take any time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from batonpass import Budget
+from batonpass.types import Usage
+from batonpass.types.budget import BudgetState, Limit
+from batonpass.workflows.budget.rules import BudgetRules, borrow
+
+TOKENS_A_TURN = 10
+COSTS = {
+    "turn": Usage(turns=1, input_tokens=TOKENS_A_TURN),
+    "tool_call": Usage(tool_calls=1),
+    "child": Usage(children=1),
+}
+
+
+@dataclass
+class Job:
+    """An agent's turns, each with the steps that follow it: a tool, a person, or a child."""
+
+    turns: list
+    budget: Budget
+
+    @property
+    def cost(self):
+        steps = [step for turn in self.turns for step in turn]
+        children = [step.cost + COSTS["child"] for step in steps if isinstance(step, Job)]
+        own = [COSTS["turn"]] * len(self.turns) + [COSTS["tool_call"]] * steps.count("tool_call")
+        return sum(children + own, Usage())
+
+
+class Node:
+    """Uses its ledger as the workflow does."""
+
+    def __init__(self, job, parent=None, number=0):
+        self.job, self.parent, self.number = job, parent, number
+        self.path = [*parent.path, str(number)] if parent else ["root"]
+        self.books = BudgetState()
+        if parent:
+            borrow(self.books, parent.ledger.lend(number, among=len(parent.steps) + 1))
+        self.ledger = BudgetRules(self.books, self.path)
+        self.ledger.enter(self.path[-1], job.budget)
+        self.turns, self.steps = list(job.turns), ["turn"]
+        self.children, self.reports, self.limit = [], [], None
+        self.really_spent = Usage()
+
+    def tree(self):
+        yield self
+        for child in self.children:
+            yield from child.tree()
+
+    def spend(self, need):
+        self.books.usage += COSTS[need]
+        node = self
+        while node:
+            node.really_spent += COSTS[need]
+            node = node.parent
+
+    def moves(self):
+        needs = [(step, "child" if isinstance(step, Job) else step) for step in self.steps]
+        wants = Counter(need for _, need in needs if need != "person")
+        for step, need in needs:
+            if need != "person" and (verdict := self.ledger.verdict(need)):
+                yield partial(self.take, step, need, verdict)
+        if self.ledger.turn_in_flight:
+            yield self.end_turn
+        elif not (self.steps or self.children):
+            if self.turns and not self.limit:
+                yield partial(self.steps.append, "turn")
+            elif self.parent and not self.reports:
+                yield self.child_result
+            if self.reports:
+                yield self.deliver_report
+            return
+        if self.ledger.can_answer():
+            yield self.ledger.answer
+        standings = [self.books.loans[child.number].borrower for child in self.children]
+        waits = (
+            all(each.waits_for_person for each in standings)
+            if standings
+            else "person" in self.steps
+        )
+        if self.reports:
+            yield self.deliver_report
+        elif report := self.ledger.report(wants, waits and not wants):
+            yield partial(self.send, report)
+        if self.parent and self.parent.books.loans[self.number].unsent:
+            yield self.deliver_grant
+
+    def take(self, step, need, verdict):
+        self.steps.remove(step)
+        if isinstance(verdict, Limit):
+            owner = self
+            while len(owner.path) - 1 > verdict.depth:
+                owner = owner.parent
+            # A turn that is under way is paid for, though its tokens are not yet known.
+            turns = sum(node.ledger.turn_in_flight for node in owner.tree())
+            spent = owner.really_spent + Usage(turns=turns)
+            assert getattr(spent, verdict.name.removeprefix("max_")) >= verdict.value
+            self.limit = verdict
+        elif need == "turn":
+            self.ledger.turn_in_flight = True
+        else:
+            self.spend(need)
+            if need == "child":
+                self.children.append(Node(step, self, self.books.usage.children))
+
+    def end_turn(self):
+        self.ledger.turn_in_flight = False
+        self.spend("turn")
+        self.steps = list(self.turns.pop(0))
+
+    def send(self, report):
+        self.ledger.sent(report)
+        self.reports.append(report)
+
+    def deliver_report(self):
+        self.parent.ledger.hear(self.number, self.reports.pop(0))
+
+    def deliver_grant(self):
+        loan = self.parent.books.loans[self.number]
+        self.ledger.receive(loan.unsent)
+        loan.unsent = None
+
+    def child_result(self):
+        parent = self.parent
+        parent.children.remove(self)
+        del parent.books.loans[self.number]
+        parent.books.usage += self.books.usage
+        if self.limit and parent.ledger.owns(self.limit):
+            parent.limit = self.limit
+
+
+def simulate(job, random):
+    """People answer at any time, or only when nothing else can happen."""
+    root, prompt, most_running = Node(job), random.random() < 0.5, 1
+    for _ in range(20_000):
+        nodes = list(root.tree())
+        most_running = max(most_running, len(nodes))
+        moves = [move for node in nodes for move in node.moves()]
+        if prompt or not moves:
+            moves += [partial(n.steps.remove, "person") for n in nodes if "person" in n.steps]
+        if not moves:
+            break
+        random.choice(moves)()
+        for node in nodes:
+            for name, most in node.job.budget.model_dump(exclude_none=True).items():
+                slack = most_running * TOKENS_A_TURN - 1 if name == "max_tokens" else 0
+                assert getattr(node.really_spent, name.removeprefix("max_")) <= most + slack
+    assert not (root.steps or root.children or moves), "The tree is stuck"
+    assert root.books.usage == root.really_spent
+    return root
+
+
+def jobs(budgets, depth=3):
+    steps = st.sampled_from(["tool_call", "tool_call", "person"])
+    if depth:
+        steps = st.one_of(jobs(budgets, depth - 1), steps)
+    turns = st.lists(st.lists(steps, min_size=1, max_size=3), min_size=1, max_size=2)
+    return st.builds(Job, turns.map(lambda turns: [*turns, []]), budgets)
+
+
+BUDGETS = st.builds(
+    Budget,
+    max_turns=st.none() | st.integers(1, 25),
+    max_tool_calls=st.none() | st.integers(0, 12),
+    max_children=st.none() | st.integers(0, 8),
+    max_tokens=st.none() | st.integers(1, 250),
+)
+RANDOM = st.integers().map(Random)
+
+
+@given(jobs(st.just(Budget()) | BUDGETS), BUDGETS, RANDOM)
+def test_no_limit_is_exceeded_and_none_stops_an_agent_before_it_is_used_up(job, budget, random):
+    simulate(Job(job.turns, budget), random)
+
+
+@given(jobs(st.just(Budget()), depth=2), RANDOM)
+def test_a_budget_that_is_exactly_enough_finishes_the_job(job, random):
+    cost = job.cost
+    budget = Budget(
+        max_turns=cost.turns,
+        max_tool_calls=cost.tool_calls,
+        max_children=cost.children,
+        max_tokens=cost.tokens,
+    )
+    root = simulate(Job(job.turns, budget), random)
+    assert (root.limit, root.books.usage) == (None, cost)
+
+
+def test_an_agent_has_50_turns_unless_a_max_turns_applies():
+    ledger = BudgetRules(BudgetState(), ["A"])
+    ledger.enter("A")
+    ledger.accounts.scopes["A"].own_turns = 49
+    assert ledger.default_turns_limit("A") is None
+    ledger.accounts.scopes["A"].own_turns = 50
+    assert str(ledger.default_turns_limit("A")) == "A reached its limit of max_turns=50"
+    ledger.enter("A", Budget(max_turns=80))
+    assert ledger.default_turns_limit("A") is None
+
+
+def test_a_turn_under_way_is_not_lent_to_an_agent_that_is_spawned_meanwhile():
+    ledger = BudgetRules(BudgetState(), ["A"])
+    ledger.enter("A", Budget(max_turns=1))
+    ledger.turn_in_flight = True
+    assert ledger.verdict("turn") == Limit(name="max_turns", value=1, agent="A")

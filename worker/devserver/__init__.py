@@ -1,0 +1,1 @@
+"""Temporal's dev server, for a machine that has no server of its own."""

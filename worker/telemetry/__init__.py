@@ -1,0 +1,1 @@
+"""OpenTelemetry on a worker: the exporters, and the span of each agent."""

@@ -1,0 +1,1 @@
+"""Named pieces of work that pass between agents."""

@@ -1,0 +1,1 @@
+"""Budgets: what an agent and those under it may still spend."""

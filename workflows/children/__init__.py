@@ -1,0 +1,1 @@
+"""Tasks for other agents, each run as a child workflow."""

@@ -1,0 +1,134 @@
+"""An agent's tasks: which there are, which starts next, and what each brought back."""
+
+import re
+from collections.abc import Iterator
+
+from batonpass.types.artifacts import Artifact, as_text
+from batonpass.types.base import digest, shorten
+from batonpass.types.checkpoint import Checkpoint, ChildResult, Task
+from batonpass.types.result import TaskStatus
+from batonpass.types.steps import Assignment, RunTasks
+from batonpass.types.usage import Usage
+from batonpass.workflows.artifacts.rules import ArtifactRules
+
+OPEN: tuple[TaskStatus, ...] = ("queued", "running", "idle")
+MAX_ID_BYTES = 255
+
+
+class TaskRules:
+    def __init__(self, state: Checkpoint, run_id: str, shelf: ArtifactRules | None = None) -> None:
+        self.state, self.run_id = state, run_id
+        self.shelf = shelf or ArtifactRules(state)
+        # Those that were paused half-way come first, or a serial agent would be at two at once.
+        queued = (task for task in state.tasks if task.status == "queued")
+        self.queue = {t.number: t for t in sorted(queued, key=lambda task: not task.delivered)}
+        self.running: dict[int, Task] = {}
+
+    def __getitem__(self, number: int) -> Task:
+        return self.state.tasks[number - 1]
+
+    def of(self, step: RunTasks) -> list[Task]:
+        return [self[number] for number in step.numbers]
+
+    def find(self, task_id: str | None, agent: str, mode: str) -> Task | None:
+        tasks = reversed(self.state.tasks) if task_id else ()
+        return next(
+            (t for t in tasks if (t.id, t.executor, t.mode) == (task_id, agent, mode)), None
+        )
+
+    def mark(self, task: Task, status: TaskStatus, reason: str | None = None) -> None:
+        self._set(task, status, reason)
+        unfinished = [] if status in OPEN or status == "done" else [task]
+        for earlier in unfinished:
+            for dependant in [t for t in self.queue.values() if earlier.number in t.after]:
+                self._set(dependant, "skipped", f"{earlier.id} did not finish")
+                unfinished.append(dependant)
+
+    def _set(self, task: Task, status: TaskStatus, reason: str | None) -> None:
+        task.status, task.reason = status, reason
+        for name, index in (("queued", self.queue), ("running", self.running)):
+            if status == name:
+                index[task.number] = task
+            else:
+                index.pop(task.number, None)
+
+    def add(self, assignment: Assignment) -> Task:
+        number = len(self.state.tasks) + 1
+        task = Task(
+            id=assignment.task_id or self._mint(assignment.agent, number),
+            number=number,
+            run_id=child_id(self.run_id, number, assignment.agent),
+            mode=assignment.mode,
+            delegator=self.state.agent,
+            executor=assignment.agent,
+            assignment=assignment,
+        )
+        self.state.tasks.append(task)
+        self.mark(task, "queued")
+        return task
+
+    def _mint(self, agent: str, number: int) -> str:
+        id = f"task-{'.'.join(map(str, [*self.state.position, number]))}"
+        # Models imitate these ids, and a follow-up must find the right task.
+        while self.find(id, agent, "bidirectional"):
+            id += "b"
+        return id
+
+    def follow_up(self, task: Task, assignment: Assignment) -> None:
+        """Give an executor more input for a task that it has worked on."""
+        earlier = task.assignment
+        if task.status != "done" and not (assignment.then or assignment.return_to):
+            route = {"then": earlier.then, "return_to": earlier.return_to}
+            assignment = assignment.model_copy(update=route)
+        task.assignment, task.counted, task.delivered = assignment, False, False
+        task.after, task.limit = [], None
+        self.mark(task, "queued")
+
+    def startable(self) -> Iterator[Task]:
+        """Queued tasks that wait for nothing but a free place, in order."""
+        taken = {t.executor for t in self.running.values()}
+        for task in self.queue.values():
+            if all(self[number].status == "done" for number in task.after):
+                if not (task.assignment.serial and task.executor in taken):
+                    yield task
+                taken.add(task.executor)
+
+    def next(self, concurrency: int) -> Task | None:
+        return next(self.startable(), None) if len(self.running) < concurrency else None
+
+    def briefing(self, task: Task) -> tuple[str, list[Artifact]]:
+        """A task's input and artifacts, with those of the tasks that it depends on."""
+        text, latest = task.assignment.input, self.shelf.latest
+        wanted = {(name, latest[name].version) for name in task.assignment.artifacts}
+        for earlier in (self[number] for number in task.after):
+            text += f"\n\nResult of {earlier.id} ({earlier.executor}):\n{as_text(earlier.output)}"
+            wanted.update(earlier.versions.items())
+        return text, self.shelf.pick(wanted)
+
+    def take_back(self, task: Task, handback: ChildResult) -> None:
+        books = self.state.budget
+        books.loans.pop(task.number, None)
+        books.usage += handback.usage - task.usage
+        task.versions |= {a.name: a.version for a in map(self.shelf.add, handback.artifacts)}
+        task.artifacts = list(task.versions)
+        task.usage, task.output, task.limit = handback.usage, handback.output, handback.limit
+        task.tasks, task.checkpoint = handback.tasks, handback.checkpoint
+        task.unread = handback.unread
+        task.delivered, task.lost = True, False
+        task.assignment.return_to = handback.return_to or task.assignment.return_to
+        self.mark(
+            task, "queued" if handback.status == "paused" else handback.status, handback.reason
+        )
+
+    def count(self, task: Task) -> None:
+        if not task.counted:
+            task.counted = True
+            self.state.budget.usage += Usage(children=1)
+
+
+def child_id(parent_id: str, number: int, agent: str) -> str:
+    """Reads as a path. Where that is too long for PostgreSQL, a digest stands for its middle."""
+    own = f"/{number}-{shorten(re.sub(r'[^A-Za-z0-9_-]', '_', agent), 64)}"
+    if len((parent_id + own).encode()) > MAX_ID_BYTES:
+        parent_id = f"{shorten(parent_id, 120)}{digest(parent_id, length=16)}"
+    return parent_id + own

@@ -1,0 +1,1 @@
+"""Commands to a run from outside: send, interrupt, close and spawn."""

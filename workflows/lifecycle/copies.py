@@ -1,0 +1,71 @@
+"""A checkpoint as the start of a run with another id."""
+
+from collections.abc import Iterator
+
+from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.requests import (
+    ApprovalsState,
+    Ask,
+    Decision,
+    Notification,
+    OpenRequest,
+    Request,
+)
+from batonpass.types.result import TaskInfo
+from batonpass.workflows.children.rules import child_id
+from batonpass.workflows.lifecycle.rules import requeue, unaccounted
+
+
+def family(state: Checkpoint) -> Iterator[Checkpoint]:
+    """A checkpoint and all that are parked in it, at any depth."""
+    yield state
+    for task in state.tasks:
+        if task.checkpoint:
+            yield from family(task.checkpoint)
+
+
+def rename(root: Checkpoint, run_id: str) -> None:
+    """Move a tree to another id. Its lineage stays, and with it its keys and decisions."""
+    ids = {root.origin.root_id: run_id}
+
+    def move(task: TaskInfo, parent_id: str) -> None:
+        moved = child_id(parent_id, task.number, task.executor)
+        ids[task.run_id] = task.run_id = moved
+        parked = getattr(task, "checkpoint", None)
+        for inner in [*task.tasks, *(parked.tasks if parked else ())]:
+            move(inner, moved)
+
+    for task in root.tasks:
+        move(task, run_id)
+    root.origin.root_id = run_id
+    # A decision is delivered to the id in its request.
+    for request in _requests(root.approvals):
+        request.root_id, request.run_id = run_id, ids.get(request.run_id, request.run_id)
+
+
+def _requests(desk: ApprovalsState) -> list[Request]:
+    holders: list[OpenRequest | Decision | Notification] = [
+        *desk.open.values(),
+        *desk.decisions,
+        *desk.notifications,
+    ]
+    return [each.request for each in holders]
+
+
+def branch(root: Checkpoint, run_id: str) -> None:
+    """Make a fork's start: it shares no key, approval or conversation with the original."""
+    root.approvals, root.ignored, root.seen_ids = ApprovalsState(), [], []
+    root.unread_failure = root.finish = None
+    root.closing = False
+    root.origin.lineage, root.origin.conversation_id, root.origin.traceparent = "", None, None
+    rename(root, run_id)
+    for state in family(root):
+        state.conversation = None
+        for task in unaccounted(state):
+            requeue(state, task)
+        for step in state.steps:
+            if step.result is None:
+                asked = (d.request for d in step.decisions if d.request.kind == "approval")
+                if request := next(asked, None):
+                    step.ask = Ask(kind="approval", prompt=request.prompt)
+                step.decisions = []

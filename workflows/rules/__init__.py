@@ -1,1 +1,0 @@
-"""Decisions, as plain classes over the checkpoint. Nothing here knows of Temporal."""

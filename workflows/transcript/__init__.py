@@ -1,0 +1,1 @@
+"""The run's transcript, and the conversation that it continues."""

@@ -1,0 +1,41 @@
+"""The one-line summaries in the Temporal UI, which reads them as Markdown."""
+
+from batonpass.types.checkpoint import Checkpoint, Task
+from batonpass.types.requests import Notification, Request
+from batonpass.types.steps import BaseStep
+from batonpass.workflows.ui.markdown import text
+
+
+def turn(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: turn {state.turn + 1}"
+
+
+def tool(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: {text(step.name)}"
+
+
+def child(state: Checkpoint, task: Task) -> str:
+    name = f"number {task.number}" if state.origin.private else text(task.id)
+    return f"{text(task.delegator)} → {text(task.executor)}: task {name}"
+
+
+def describe(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: look up today's definition"
+
+
+def apply_edit(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: apply the edit to {text(step.name)}"
+
+
+def check(request: Request, consulting: bool) -> str:
+    action = "Ask the answerers about" if consulting else "Check the answer to"
+    return f"{action} {request.id} ({text(request.tool)})"
+
+
+def notice(told: Notification) -> str:
+    hook = "on_settled" if told.decision else "on_request"
+    return f"{text(told.request.agent)}: {hook} for {told.request.id}"
+
+
+def close(state: Checkpoint) -> str:
+    return f"{text(state.agent)}: on_close"
