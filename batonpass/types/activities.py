@@ -100,6 +100,8 @@ class ToolInput(Wire):
     decisions: list[Decision] = []
     artifacts: int = 0
     """How many the run holds."""
+    execution: str | None = None
+    """The last 12 characters of the Temporal run id that scheduled the call."""
 
 
 class ToolOutcome(Wire):
@@ -107,6 +109,8 @@ class ToolOutcome(Wire):
     text: str = ""
     ask: Ask | None = None
     artifacts: list[Artifact] = []
+    not_started: bool = False
+    """The run was stopped before the call began. Its status is "unknown", for 0.1.0 workflows."""
 
 
 class EditInput(Wire):
@@ -132,7 +136,7 @@ class CheckInput(Wire):
     caller: Caller
     open_request: Annotated[OpenRequest, stored_as("ticket")]
     answer: Answer | None = None
-    """If there is none, the ticket's answerers are asked for one."""
+    """If there is none, the request's answerers are asked for one."""
 
 
 class Checked(Wire):
