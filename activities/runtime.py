@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import resolve
@@ -41,6 +42,8 @@ class LoadedAgent:
     hooks: list[Hooks]
     """Its own, then the worker's."""
     output: OutputType | None
+    _source_tool_owners: WeakKeyDictionary[Action, str] = field(default_factory=WeakKeyDictionary)
+    """Weak, because a source may make new tools for every tenant or turn."""
 
     async def offer(self, caller: Caller, ctx: RunContext) -> dict[str, Action]:
         """All that the agent's model can call, in a stable order, which prompt caches need."""
@@ -49,7 +52,7 @@ class LoadedAgent:
             for tool in await source.tools(ctx):
                 if actions.setdefault(tool.name, tool) is not tool:
                     raise ConfigError(f"{self.agent.name} has two tools named {tool.name}.")
-                self.owners[id(tool)] = self.owners[id(source)]
+                self._source_tool_owners[tool] = self.owners[id(source)]
         return actions | {RETURN.name: RETURN} if caller.mode == "bidirectional" else actions
 
     async def action(self, name: str, caller: Caller, ctx: RunContext) -> Action:
@@ -58,7 +61,9 @@ class LoadedAgent:
         raise UnknownOnWorker(f"{self.agent.name} no longer has the tool {name}.")
 
     def always_key(self, action: Action) -> str:
-        return f"{action.name}:{action.identity}:{self.owners.get(id(action), self.agent.name)}"
+        """What an "always" decision covers. Runs store these keys, so the form cannot change."""
+        owner = self._source_tool_owners.get(action) or self.owners.get(id(action), self.agent.name)
+        return f"{action.name}:{action.identity}:{owner}"
 
     def hook(self, name: str) -> Callable[..., Any] | None:
         default = getattr(Hooks, name)
@@ -80,6 +85,8 @@ class Runtime:
     deploy_grace: float
     max_history_events: int
     resources: Any = None
+    error_details: Literal["message", "type"] = "message"
+    """How much of a tool's exception a model is shown."""
     unavailable: set[int] = field(default_factory=set)
     """The models, by `id`, that a fallback replaced and that have not answered since."""
     _by_name: dict[str, Model] = field(default_factory=dict)

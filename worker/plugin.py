@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from temporalio.client import Client
@@ -46,6 +46,8 @@ class Plugin(SimplePlugin):
             other workers.
         cache_bytes: The bound on cached transcripts and artifacts.
         max_history_events: The length of history at which a run continues as new.
+        error_details: What a model is shown of an exception that a tool raises: its type and
+            "message", or only its "type". The message of a `ToolError` is always shown.
     """
 
     def __init__(
@@ -61,12 +63,16 @@ class Plugin(SimplePlugin):
         deploy_grace: float = 5,
         cache_bytes: int = 256 * 2**20,
         max_history_events: int = 4_000,
+        error_details: Literal["message", "type"] = "message",
     ) -> None:
         if max_model_calls < 1 or not 20 <= max_history_events <= 20_000:
             raise ConfigError(
                 "max_model_calls must be positive, and max_history_events 20 to 20,000."
             )
+        if error_details not in ("message", "type"):
+            raise ConfigError(f'error_details must be "message" or "type", not {error_details!r}.')
         self.agents = list(agents)
+        self.error_details = error_details
         self.model, self.model_override = model, model_override
         self.hooks, self.resources = hooks, resources
         self.store = Store(store)
@@ -96,6 +102,7 @@ class Plugin(SimplePlugin):
                 model_override=self.model_override,
                 deploy_grace=self.deploy_grace,
                 max_history_events=self.max_history_events,
+                error_details=self.error_details,
             )
             _check_models(runtime)
             self._runtime = runtime

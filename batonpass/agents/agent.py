@@ -32,9 +32,9 @@ class Agent:
     """What a delegating model reads."""
     instructions: str | Path | Callable[[RunContext], str | Awaitable[str]] = ""
     tools: list[Tool[..., Any] | ToolSource] = field(default_factory=list)
-    subagents: "list[Agent | Binding]" = field(default_factory=list)
+    subagents: "list[Agent | Binding[Agent]]" = field(default_factory=list)
     """A bare agent is bound as both `handoff` and `delegate`. For a cycle, append to this later."""
-    team: "list[Agent | Binding]" = field(default_factory=list)
+    team: "list[Agent | Binding[Agent]]" = field(default_factory=list)
     planner: bool = False
     model: str | Model | None = None
     """By default the run's model, else the worker's."""
@@ -69,17 +69,17 @@ class Agent:
         return f"Agent({self.name!r})"
 
     @property
-    def handoff(self) -> Binding:
+    def handoff(self) -> "Binding[Agent]":
         """This agent takes over the conversation."""
         return Binding(self, "handoff")
 
     @property
-    def delegate(self) -> Binding:
+    def delegate(self) -> "Binding[Agent]":
         """This agent gets one input in a child workflow, and gives one answer."""
         return Binding(self, "delegate")
 
     @property
-    def bidirectional(self) -> Binding:
+    def bidirectional(self) -> "Binding[Agent]":
         """This agent gets a task with artifacts in a child workflow, and may ask back."""
         return Binding(self, "bidirectional")
 

@@ -1,22 +1,32 @@
 """The ways in which one agent can use another."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import Any, Generic, Literal, Protocol, Self, Unpack
+
+from typing_extensions import TypeVar
 
 from batonpass.agents.action import Approval
 from batonpass.agents.base_tool import ApprovalOptions
 from batonpass.types.errors import ConfigError
 from batonpass.types.steps import Assignment
 
-if TYPE_CHECKING:
-    from batonpass.agents.agent import Agent
+
+class Bindable(Protocol):
+    """What a binding needs to know of its agent. `Agent` fits, and it imports this module."""
+
+    name: str
+    description: str
+    serial: bool
+
+
+AgentT = TypeVar("AgentT", bound=Bindable, default=Any)
 
 
 @dataclass(frozen=True)
-class Binding:
+class Binding(Generic[AgentT]):
     """`agent.handoff`, `agent.delegate` or `agent.bidirectional`. Call it to set its options."""
 
-    agent: "Agent"
+    agent: AgentT
     kind: Literal["handoff", "delegate", "bidirectional"]
     tool_name: str | None = None
     tool_description: str | None = None

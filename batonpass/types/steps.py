@@ -59,6 +59,8 @@ class Assignment(Wire):
     serial: bool = False
     fail_parent: bool = False
     conversation: bool = False
+    session: str | None = None
+    """Names a conversation that the agent continues, across runs and parents."""
     return_to: str | None = None
     """An agent up the chain, whose own task this result finishes."""
     then: "Assignment | None" = None
@@ -77,6 +79,8 @@ class HandOff(BaseStep):
     transfers: ClassVar[bool] = True
     kind: Literal["handoff"] = tag("handoff")
     agent: str
+    input: str | None = None
+    """What the agent that hands over tells the agent that takes over."""
 
 
 class Finish(BaseStep):
