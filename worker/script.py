@@ -11,9 +11,9 @@ from temporalio.service import RetryConfig
 
 from batonpass.activities.telemetry.logs import label_records
 from batonpass.agents.agent import Agent
-from batonpass.client import ids
 from batonpass.client.client import Client
-from batonpass.client.connection import configured_address, connect
+from batonpass.client.core import ids
+from batonpass.client.core.connection import configured_address, connect
 from batonpass.client.run import Run
 from batonpass.types.result import Result
 from batonpass.worker.devserver.local import local_server
@@ -49,7 +49,7 @@ async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
 async def run_script(agent: Agent, input: str, **options: Any) -> Result[Any]:
     # A model object cannot travel in a run's input, but this worker is the run's own.
     plugin = Plugin([agent], **{n: options.pop(n) for n in PLUGIN_OPTIONS if n in options})
-    id = ids.given_or_new(options.pop("id", None))
+    id = ids.checked_or_new(options.pop("id", None))
     async with own_worker(plugin, own_queue(id)) as client:
         run = await client.start(agent, input, id=id, **options)
         announcing = asyncio.create_task(_announce(run))

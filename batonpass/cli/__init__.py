@@ -4,27 +4,27 @@ from importlib import import_module
 
 import click
 
-# The module and the summary of each command. `--help` must not wait for Temporal's import.
+# The summary of each command. `--help` must not wait for Temporal's import.
 COMMANDS = {
-    "demo": ("demo", "Watch a refund survive the death of its worker."),
-    "server": ("server", "Run a Temporal server on this machine, with its UI."),
-    "worker": ("worker", "Serve an app's agents."),
-    "run": ("run", "Start a run and follow it."),
-    "list": ("list", "List runs."),
-    "show": ("show", "Draw a run's tree of agents, tools and requests."),
-    "pending": ("pending", "List open requests."),
-    "approve": ("answers", "Approve a request."),
-    "reject": ("answers", "Reject a request."),
-    "answer": ("answers", "Answer a question."),
-    "send": ("send", "Send a message to an agent."),
-    "cancel": ("cancel", "Stop a run and all of its children."),
-    "retry": ("retry", "Continue a run from where it stopped."),
-    "fork": ("fork", "Start a new run from an earlier turn."),
-    "export": ("export", "Write a run to a file."),
-    "resume": ("retry", "Continue a run from an exported file."),
-    "replay": ("replay", "Step through a run's histories without calling anything."),
-    "prune": ("prune", "Delete stored payloads that no retained run needs."),
-    "graph": ("graph", "Print an app's agents as a Mermaid diagram."),
+    "demo": "Watch a refund survive the death of its worker.",
+    "server": "Run a Temporal server on this machine, with its UI.",
+    "worker": "Serve an app's agents.",
+    "run": "Start a run and follow it.",
+    "list": "List runs.",
+    "show": "Draw a run's tree of agents, tools and requests.",
+    "pending": "List open requests.",
+    "approve": "Approve a request.",
+    "reject": "Reject a request.",
+    "answer": "Answer a question.",
+    "send": "Send a message to an agent.",
+    "cancel": "Stop a run and all of its children.",
+    "retry": "Continue a run from where it stopped.",
+    "fork": "Start a new run from an earlier turn.",
+    "export": "Write a run to a file.",
+    "resume": "Continue a run from an exported file.",
+    "replay": "Step through a run's histories without calling anything.",
+    "prune": "Delete stored payloads that no retained run needs.",
+    "graph": "Print an app's agents as a Mermaid diagram.",
 }
 
 
@@ -35,13 +35,13 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
-        module = import_module(f"batonpass.cli.{COMMANDS[name][0]}")
+        module = import_module(f"batonpass.cli.commands.{name}")
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from batonpass.cli.requests import wants_data
+from batonpass.cli.render.requests import wants_data
 from batonpass.cli.terminal import errors, os_user
 from batonpass.types.requests import Answer, Request
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.console import Console
 
-from batonpass.cli.lines import is_news, line, without_echo
-from batonpass.cli.obstacles import obstacles
-from batonpass.cli.tree import Tree
+from batonpass.cli.render.lines import is_news, line, without_echo
+from batonpass.cli.render.tree import Tree
+from batonpass.cli.stuck import why_stuck
 from batonpass.client.run import Run
 from batonpass.types.events import Event, RequestOpened
 from batonpass.types.requests import Request
@@ -50,7 +50,7 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
             try:
                 event = await asyncio.wait_for(unprinted.get(), CHECK_SECONDS)
             except TimeoutError:
-                said, before = await obstacles(run.client, tree), said
+                said, before = await why_stuck(run.client, tree), said
                 for note in (note for note in said if note not in before):
                     console.print(note, style="yellow")
                 continue

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from pydantic_core import from_json
 
-from batonpass.client.orders import build
+from batonpass.client.core.commands import build
 from batonpass.types.budget import Budget
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from batonpass.cli.terminal import errors
-from batonpass.client.search import DEFAULT_LIMIT, MAX_LIMIT
+from batonpass.client.search.finding import DEFAULT_LIMIT, MAX_LIMIT
 from batonpass.types.listing import Page
 
 

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from batonpass.cli.obstacles import warn_if_unserved
+from batonpass.cli.stuck import warn_if_no_worker
 from batonpass.cli.terminal import console, harmless, print_json
 from batonpass.client.run import Run
 
@@ -14,4 +14,4 @@ async def print_started(run: Run[Any], verb: str, as_json: bool) -> None:
     else:
         follow = shlex.join(["batonpass", "show", run.id])
         console.print(harmless(f"{verb} {run.id}. See it with `{follow}`."))
-    await warn_if_unserved(run)
+    await warn_if_no_worker(run)

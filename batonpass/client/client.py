@@ -3,24 +3,22 @@
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Protocol, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
-import temporalio.client
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic import ValidationError
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from batonpass.client import ids, recovery, search
-from batonpass.client.connection import connect
+from batonpass.client import recovery
+from batonpass.client.core import ids
+from batonpass.client.core.commands import Address
+from batonpass.client.core.connection import Connection, connect
+from batonpass.client.core.launching import launch
+from batonpass.client.core.lookup import describe
 from batonpass.client.groups import current_group
-from batonpass.client.launching import launch
-from batonpass.client.lookup import describe
-from batonpass.client.orders import Address
-from batonpass.client.run import Run
+from batonpass.client.run import Named, Run
+from batonpass.client.search import finding
 from batonpass.store import Pruned, Store
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import explain
@@ -29,13 +27,6 @@ from batonpass.types.errors import Refused
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import RunInput
-
-
-class Named(Protocol):
-    """An `Agent`, which a service need not import."""
-
-    name: str
-    output_type: Any
 
 
 class StartOptions(TypedDict, total=False):
@@ -52,13 +43,8 @@ class StartOptions(TypedDict, total=False):
     output_type: Any
 
 
-class Client:
-    def __init__(
-        self, temporal: temporalio.client.Client, task_queue: str | None, store: Store
-    ) -> None:
-        self.temporal = temporal
-        self.task_queue = task_queue or os.environ.get("BATONPASS_TASK_QUEUE") or "batonpass"
-        self.store = store
+class Client(Connection):
+    """Starts runs and finds them. Make one for each process, with `Client.connect`."""
 
     @classmethod
     async def connect(
@@ -95,24 +81,24 @@ class Client:
         agent: str | None = None,
         kind: RequestKind | None = None,
         label: str | None = None,
-        limit: int = search.DEFAULT_LIMIT,
+        limit: int = finding.DEFAULT_LIMIT,
         page: str | None = None,
     ) -> Page[Request]:
         """The open requests of at most `limit` runs, newest run first. It needs no worker.
 
         `agent` is the one that asks, at any depth.
         """
-        return await search.find_requests(self, agent, kind, label, limit, page)
+        return await finding.find_requests(self, agent, kind, label, limit, page)
 
     async def list(
         self,
         *,
-        limit: int = search.DEFAULT_LIMIT,
+        limit: int = finding.DEFAULT_LIMIT,
         page: str | None = None,
-        **filters: Unpack[search.RunFilters],
+        **filters: Unpack[finding.RunFilters],
     ) -> Page[RunInfo]:
         """Runs, the open ones first. `children`, `root` or `task` brings in their children."""
-        return await search.find_runs(self, filters, limit, page)
+        return await finding.find_runs(self, filters, limit, page)
 
     async def resume(
         self,
@@ -123,7 +109,7 @@ class Client:
         budget: Budget | None = None,
     ) -> Run[Any]:
         """Go on with a run that was exported to a file."""
-        return await recovery.resume(self, path, id=id, model=model, budget=budget)
+        return self.get(await recovery.resume(self, path, id=id, model=model, budget=budget))
 
     async def prune(
         self, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False
@@ -131,19 +117,8 @@ class Client:
         """Delete the stored payloads that no run in this namespace needs, sparing recent ones."""
         return await recovery.prune(self, older_than, dry_run)
 
-    async def has_worker(self, task_queue: str | None = None) -> bool:
-        """Whether a worker has polled lately. The server remembers one for a few minutes."""
-        found = await self.temporal.workflow_service.describe_task_queue(
-            DescribeTaskQueueRequest(
-                namespace=self.temporal.namespace,
-                task_queue=TaskQueue(name=task_queue or self.task_queue),
-                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-            )
-        )
-        return bool(found.pollers)
-
     async def _start(self, agent: str | Named, fields: dict[str, Any]) -> Run[Any]:
-        id = ids.given_or_new(fields.pop("id", None))
+        id = ids.checked_or_new(fields.pop("id", None))
         output_type = fields.pop("output_type", None) or getattr(agent, "output_type", None)
         carrier: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(carrier)
@@ -156,11 +131,11 @@ class Client:
         try:
             if isinstance(artifacts := fields.get("artifacts"), Mapping):
                 fields["artifacts"] = [Artifact.of(*each) for each in artifacts.items()]
-            given = RunInput(**fields)
+            run_input = RunInput(**fields)
         except ValidationError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
         try:
-            await launch(self, id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+            await launch(self, id, run_input, WorkflowIDReusePolicy.REJECT_DUPLICATE)
         except WorkflowAlreadyStartedError:
             # Raises if one of the user's own workflows has the id.
             await describe(self.temporal.get_workflow_handle(id))

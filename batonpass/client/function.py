@@ -3,7 +3,8 @@
 from collections.abc import Awaitable
 from typing import Any, Protocol, cast
 
-from batonpass.client.client import Client, Named
+from batonpass.client.client import Client
+from batonpass.client.run import Named
 from batonpass.types.errors import ConfigError
 
 

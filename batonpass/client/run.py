@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Collection, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import Any, Generic, Protocol, Self
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -12,10 +12,13 @@ from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
 from temporalio.exceptions import CancelledError, TerminatedError
 
-from batonpass.client import keys, orders, recovery
-from batonpass.client.events import stream
-from batonpass.client.lookup import describe, found
-from batonpass.client.requests import deliver_answer, open_requests
+from batonpass.client import recovery
+from batonpass.client.core import commands, keys
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import describe, found
+from batonpass.client.core.replayer import checkpoint_of
+from batonpass.client.core.requests import deliver_answer, open_requests
+from batonpass.client.events.stream import stream
 from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
 from batonpass.types.base import explain
@@ -28,21 +31,27 @@ from batonpass.types.payloads import unpack
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
 
-if TYPE_CHECKING:
-    from batonpass.client.client import Client, Named
-
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 2
+
+
+class Named(Protocol):
+    """An `Agent`, which a service need not import."""
+
+    name: str
+    output_type: Any
 
 
 class Run(Generic[OutputT]):
     def __init__(
         self,
-        client: "Client",
+        client: Connection,
         id: str,
         output_type: Any = None,
-        address: orders.Address | None = None,
+        address: commands.Address | None = None,
     ) -> None:
-        self.client, self.id, self._output_type = client, id, output_type
+        self.id, self._output_type = id, output_type
+        self.client: Any = client
+        """The `Client` that this handle came from."""
         self.handle = client.temporal.get_workflow_handle(id, result_type=RawValue)
         """Temporal's own."""
         self._address = address
@@ -100,7 +109,7 @@ class Run(Generic[OutputT]):
         if not address.position:
             # The attribute needs no worker, and spares one a query while the run is busy.
             described = await describe(self.handle)
-            if not orders.is_open(described):
+            if not commands.is_open(described):
                 return []
             await keys.check_workers(self.client.temporal, described)
             if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
@@ -114,7 +123,7 @@ class Run(Generic[OutputT]):
 
     async def status(self) -> Status:
         """This agent, now. It needs a worker."""
-        return await orders.status(self.client, await self._where())
+        return await commands.status(self.client, await self._where())
 
     async def pending(self) -> list[Request]:
         """The open requests of this agent and all under it. It needs no worker."""
@@ -160,7 +169,7 @@ class Run(Generic[OutputT]):
         return await self._answer(id=request_id, ok=True, data=data, reason=reason, by=by)
 
     async def _answer(self, **fields: Any) -> Receipt:
-        answer = orders.build(Answer, key=uuid.uuid4().hex, **fields)
+        answer = commands.build(Answer, key=uuid.uuid4().hex, **fields)
         return await deliver_answer(self.client, (await self._where()).root_id, answer)
 
     async def send(
@@ -178,38 +187,38 @@ class Run(Generic[OutputT]):
         agent and those under it. A second message with one `id` is dropped.
         """
         fields = {"wake": wake, "withdraw": withdraw, "id": id or uuid.uuid4().hex, "by": by}
-        return await self._order("send", orders.build(Send, text=text, **fields))
+        return await self._command("send", commands.build(Send, text=text, **fields))
 
     async def spawn(
         self,
-        agent: "str | Named",
+        agent: str | Named,
         input: str | None = None,
         *,
         task_id: str | None = None,
         budget: Budget | None = None,
     ) -> "Run[Any]":
         """Start a long-lived agent under this one, within its budget."""
-        order = orders.build(
+        command = commands.build(
             Spawn,
             agent=getattr(agent, "name", agent),
             input=input,
             task_id=task_id or f"spawn-{uuid.uuid4().hex[:8]}",
             budget=budget or Budget(),
         )
-        receipt = await self._order("spawn", order)
-        address = orders.Address((await self._where()).root_id, tuple(receipt.position))
+        receipt = await self._command("spawn", command)
+        address = commands.Address((await self._where()).root_id, tuple(receipt.position))
         return Run(self.client, receipt.run_id or "", address=address)
 
     async def interrupt(self) -> Receipt:
         """Stop what the agent is doing. It goes idle, and keeps its unread messages."""
-        return await self._order("interrupt", Once(id=uuid.uuid4().hex))
+        return await self._command("interrupt", Once(id=uuid.uuid4().hex))
 
     async def close(self) -> Receipt:
         """Interrupt the agent and end it, those under it first. Closing twice does nothing more."""
-        return await self._order("close", Addressed())
+        return await self._command("close", Addressed())
 
-    async def _order(self, name: str, order: Addressed) -> Receipt:
-        return await orders.route(self.client, await self._where(), name, order)
+    async def _command(self, name: str, command: Addressed) -> Receipt:
+        return await commands.route(self.client, await self._where(), name, command)
 
     async def cancel(self, reason: str = "") -> None:
         """Stop the whole tree, leaves first. Results so far are kept, for a retry."""
@@ -235,7 +244,7 @@ class Run(Generic[OutputT]):
     ) -> "Run[OutputT]":
         """Start a new run that has the turns before turn `at`, and takes that one afresh."""
         id = await recovery.fork(self.client, self.id, at, id=id, model=model, message=message)
-        return Run(self.client, id, self._output_type, orders.Address(id))
+        return Run(self.client, id, self._output_type, commands.Address(id))
 
     async def export(self, path: str | PathLike[str]) -> None:
         """Write the whole tree to a file, for `Client.resume` and `batonpass replay`."""
@@ -243,14 +252,14 @@ class Run(Generic[OutputT]):
 
     async def transcript(self) -> list[Entry]:
         """This agent's messages so far. It needs no worker."""
-        state = await recovery.checkpoint_of(self.client, self.id)
+        state = await checkpoint_of(self.client, self.id)
         return await read_transcript(self.client.store, state.transcript)
 
     def events(self, after: str | None = None) -> AsyncGenerator[Event, None]:
         """What happens in the tree, from its start or from the event whose id is `after`."""
-        return stream(self, after)
+        return stream(self.client, self.id, after, address=self._address)
 
-    async def _where(self) -> orders.Address:
+    async def _where(self) -> commands.Address:
         if self._address is None:
-            self._address = await orders.locate(self.client, self.id)
+            self._address = await commands.locate(self.client, self.id)
         return self._address

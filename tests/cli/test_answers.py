@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 
 from batonpass import Agent, ToolContext, ask_person, tool
-from batonpass.client import orders
+from batonpass.client.core import commands
 from batonpass.testing import ScriptedModel, call
 from tests.refunds import chain, chain_script, refunder, refunds, told
 from tests.waiting import eventually
@@ -88,7 +88,7 @@ async def test_a_models_text_is_shown_whole_and_harmless_and_an_answer_is_queued
     as_json = (await command("pending", run.id, "--json")).stdout
     assert as_json.isascii() and json.loads(as_json)["requests"][0]["arguments"]["order"] == order
 
-    monkeypatch.setattr(orders, "UPDATE_TIMEOUT", timedelta(seconds=1))
+    monkeypatch.setattr(commands, "UPDATE_TIMEOUT", timedelta(seconds=1))
     assert "Queued: no worker" in (await command("approve", run.id)).stdout
     async with serve(agent, model=model):
         await run.result()

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from batonpass import Agent, Refused, RunNotFound
-from batonpass.client import orders
+from batonpass.client.core import commands
 from batonpass.testing import ScriptedModel, call
 from tests.refunds import refunder, refunds
 from tests.trees import count, histories
@@ -22,7 +22,7 @@ async def test_with_no_worker_requests_are_listed_and_an_answer_is_queued(serve,
         first, second = await requests(run, 2)
     assert await run.pending() == [first, second]
     with monkeypatch.context() as patch:
-        patch.setattr(orders, "UPDATE_TIMEOUT", timedelta(seconds=1))
+        patch.setattr(commands, "UPDATE_TIMEOUT", timedelta(seconds=1))
         receipt = await run.approve(first.id, by="ana")
     assert (receipt.outcome, receipt.decision, refund.paid) == ("queued", None, [])
 
@@ -45,7 +45,7 @@ async def test_with_no_worker_a_request_still_expires_on_time(serve, monkeypatch
         run = await client.start("A", "go")
         [request] = await run.wait()
     clock = SimpleNamespace(now=lambda _: request.expires_at)
-    monkeypatch.setattr("batonpass.client.requests.datetime", clock)
+    monkeypatch.setattr("batonpass.client.core.requests.datetime", clock)
     assert await run.pending() == []
 
 

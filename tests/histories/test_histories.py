@@ -8,10 +8,10 @@ from typing import get_args
 
 import pytest
 
-from batonpass.client.narrator import narrate
+from batonpass.client.core.records import read
+from batonpass.client.core.replayer import ReplayFailed, replay
+from batonpass.client.events.reader import events_of
 from batonpass.client.recovery import archive
-from batonpass.client.recovery.records import read
-from batonpass.client.recovery.replayer import ReplayFailed, replay
 from batonpass.types import activities
 from batonpass.types.checkpoint import EndStatus
 from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
@@ -73,7 +73,7 @@ async def test_the_recordings_hold_every_kind_of_step_message_and_ending(load):
     sent = {name for signal in news for name in signal.model_fields_set}
     assert sent == RelativeSignal.model_fields.keys()
 
-    events = narrate(records)
+    events = events_of(records)
     endings = {event.status for event in events if event.type == "ended"}
     assert endings == {*get_args(EndStatus), "terminated"}
     hows = {event.decision.how for event in events if event.type == "decision"}

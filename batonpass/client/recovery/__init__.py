@@ -3,12 +3,10 @@
 from batonpass.client.recovery.exporting import export, resume
 from batonpass.client.recovery.forking import fork
 from batonpass.client.recovery.pruning import prune
-from batonpass.client.recovery.replayer import checkpoint_of
 from batonpass.client.recovery.retrying import cause_of, failed_since, retry
 
 __all__ = [
     "cause_of",
-    "checkpoint_of",
     "export",
     "failed_since",
     "fork",

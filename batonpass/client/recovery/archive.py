@@ -14,7 +14,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import History
 from temporalio.converter import PayloadCodec
 
-from batonpass.client.recovery.records import Record
+from batonpass.client.core.records import Record
 from batonpass.types.checkpoint import CHECKPOINT_VERSION, Checkpoint
 from batonpass.types.errors import Refused
 

@@ -2,47 +2,44 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from batonpass.client.launching import launch
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.launching import launch
+from batonpass.client.core.records import Record, fetch, tree
+from batonpass.client.core.replayer import state_of
+from batonpass.client.core.workflow import family, rename
 from batonpass.client.recovery import archive
-from batonpass.client.recovery.logs import inline_logs, seal_logs
-from batonpass.client.recovery.records import Record, fetch, tree
-from batonpass.client.recovery.replayer import state_of
 from batonpass.client.recovery.retrying import input_from, require_unfinished, retry
 from batonpass.client.recovery.salvage import Salvage
+from batonpass.client.recovery.transcripts import inline_transcripts, store_transcripts
 from batonpass.store import Store
 from batonpass.types.budget import Budget
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused, RunNotFound
-from batonpass.workflows.lifecycle.copies import family, rename
-
-if TYPE_CHECKING:
-    from batonpass.client.client import Client
-    from batonpass.client.run import Run
 
 
-async def export(client: "Client", run_id: str, path: str | PathLike[str]) -> archive.Archive:
+async def export(client: Connection, run_id: str, path: str | PathLike[str]) -> archive.Archive:
     latest = await fetch(client, run_id)
     latest.require_root("export")
     state = await Salvage(client, wait=False).checkpoint(latest)
-    await inline_logs(client.store, state)
+    await inline_transcripts(client.store, state)
     contents = archive.Archive(state, await tree(client, latest))
     await archive.write(contents, Path(path), client.temporal.data_converter.payload_codec)
     return contents
 
 
 async def resume(
-    client: "Client",
+    client: Connection,
     path: str | PathLike[str],
     *,
     id: str | None = None,
     model: str | None = None,
     budget: Budget | None = None,
-) -> "Run[Any]":
+) -> str:
+    """Go on with the run in an export file, and give the id that it now has."""
     contents = await archive.read(Path(path), client.temporal.data_converter.payload_codec)
     state, exported = contents.checkpoint, contents.latest
     require_unfinished(exported)
@@ -52,19 +49,19 @@ async def resume(
         if id != exported.run_id:
             raise Refused(f"Run {exported.run_id} is still on this server. Retry or fork it.")
         await retry(client, id, model=model, budget=budget, execution=exported.execution)
-        return client.get(id)
+        return id
     rename(state, id)
     await _move_conversations(client.store, state)
-    await seal_logs(client.store, state)
-    given = input_from(client, state, model=model, budget=budget)
+    await store_transcripts(client.store, state)
+    run_input = input_from(client, state, model=model, budget=budget)
     try:
-        await launch(client, id, given, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        await launch(client, id, run_input, WorkflowIDReusePolicy.REJECT_DUPLICATE)
     except WorkflowAlreadyStartedError:
         raise Refused(f"There is already a run {id!r}. Resume under another id.") from None
-    return client.get(id)
+    return id
 
 
-async def _is_still_here(client: "Client", exported: Record, state: Checkpoint) -> bool:
+async def _is_still_here(client: Connection, exported: Record, state: Checkpoint) -> bool:
     """Refuses if the run has moved on, since the file would repeat what it has done since."""
     try:
         here = await fetch(client, exported.run_id)

@@ -2,28 +2,25 @@
 
 from dataclasses import replace
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from batonpass.client import ids
-from batonpass.client.launching import launch
-from batonpass.client.recovery.logs import inline_logs, seal_logs
-from batonpass.client.recovery.records import Record, attributes_of, backwards, fetch, kind_of, read
-from batonpass.client.recovery.replayer import state_of
+from batonpass.client.core import ids
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.launching import launch
+from batonpass.client.core.records import Record, attributes_of, backwards, fetch, kind_of, read
+from batonpass.client.core.replayer import state_of
+from batonpass.client.core.workflow import branch
 from batonpass.client.recovery.retrying import input_from
+from batonpass.client.recovery.transcripts import inline_transcripts, store_transcripts
 from batonpass.types.activities import TURN, TurnInput
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
-from batonpass.workflows.lifecycle.copies import branch
-
-if TYPE_CHECKING:
-    from batonpass.client.client import Client
 
 
 async def fork(
-    client: "Client",
+    client: Connection,
     run_id: str,
     at: int,
     *,
@@ -32,7 +29,7 @@ async def fork(
     message: str | None = None,
 ) -> str:
     """The new run's id."""
-    id = ids.given_or_new(id)
+    id = ids.checked_or_new(id)
     latest = await fetch(client, run_id)
     latest.require_root("fork")
     state = await _before_turn(client, latest, at)
@@ -40,18 +37,18 @@ async def fork(
         raise Refused(f"Run {run_id} had answered before turn {at}, so the fork needs a message.")
     branch(state, id)
     # Copied, so that the fork outlives the original's conversation.
-    await inline_logs(client.store, state)
-    await seal_logs(client.store, state)
-    given = input_from(client, state, model=model, message=message)
+    await inline_transcripts(client.store, state)
+    await store_transcripts(client.store, state)
+    run_input = input_from(client, state, model=model, message=message)
     try:
         reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
-        await launch(client, id, given, reuse, latest.start.task_queue.name)
+        await launch(client, id, run_input, reuse, latest.start.task_queue.name)
     except WorkflowAlreadyStartedError:
         raise Refused(f"There is already a run {id!r}. Give the fork another id.") from None
     return id
 
 
-async def _before_turn(client: "Client", latest: Record, at: int) -> Checkpoint:
+async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoint:
     turns = set()
     # Newest first: where a turn was tried more than once, the run went on from the last.
     async for record in backwards(client, latest):

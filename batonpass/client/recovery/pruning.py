@@ -4,7 +4,6 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from google.protobuf.message import Message
 from temporalio.api.common.v1 import Payload
@@ -12,19 +11,17 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowExecution
 from temporalio.converter import DataConverter
 
-from batonpass.client.lookup import found
-from batonpass.client.recovery.records import converter_for, payloads_in, plain, require_decoded
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import found
+from batonpass.client.core.records import converter_for, payloads_in, plain, require_decoded
 from batonpass.store import Pruned
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.start import WORKFLOW
 
-if TYPE_CHECKING:
-    from batonpass.client.client import Client
-
 _KEY = re.compile(rb"sha256:[0-9a-f]{64}")
 
 
-async def prune(client: "Client", older_than: timedelta, dry_run: bool) -> Pruned:
+async def prune(client: Connection, older_than: timedelta, dry_run: bool) -> Pruned:
     if older_than < timedelta(0):
         raise Refused("The age of the payloads to prune must not be negative.")
     began = datetime.now(UTC)
@@ -32,7 +29,7 @@ async def prune(client: "Client", older_than: timedelta, dry_run: bool) -> Prune
     return await client.store.blobs.prune(keep, older_than + (datetime.now(UTC) - began), dry_run)
 
 
-async def _needed(client: "Client") -> AsyncIterator[str]:
+async def _needed(client: Connection) -> AsyncIterator[str]:
     temporal = client.temporal
     # Every type of workflow: users' own share our converter.
     async for listed in temporal.list_workflows():
@@ -48,7 +45,7 @@ async def _needed(client: "Client") -> AsyncIterator[str]:
                 yield key
 
 
-async def _named_in(client: "Client", listed: WorkflowExecution, event: HistoryEvent) -> set[str]:
+async def _named_in(client: Connection, listed: WorkflowExecution, event: HistoryEvent) -> set[str]:
     keys = _references(event)
     if listed.workflow_type == WORKFLOW:
         # A run's checkpoints name log segments, also from inside an offloaded payload.
@@ -60,7 +57,7 @@ async def _named_in(client: "Client", listed: WorkflowExecution, event: HistoryE
     return keys
 
 
-async def _open(client: "Client", converter: DataConverter, payload: Payload) -> Payload | None:
+async def _open(client: Connection, converter: DataConverter, payload: Payload) -> Payload | None:
     """None for a reference into another store, whose run needs nothing of this one."""
     for key in _references(payload) if payload.external_payloads else ():
         if not await client.store.blobs.has(key):

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from temporalio.api.common.v1 import Memo, Payloads, SearchAttributes
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy
@@ -14,9 +13,10 @@ from temporalio.client import WorkflowExecution, WorkflowHistoryEventFilterType
 from temporalio.converter import encode_search_attributes
 from temporalio.service import RPCError, RPCStatusCode
 
-from batonpass.client.lookup import describe, found
-from batonpass.client.orders import build
-from batonpass.client.recovery.records import (
+from batonpass.client.core.commands import build
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import describe, found
+from batonpass.client.core.records import (
     RETRY_OF,
     Record,
     converter_for,
@@ -25,6 +25,7 @@ from batonpass.client.recovery.records import (
     message_of,
     read,
 )
+from batonpass.client.core.workflow import text
 from batonpass.client.recovery.salvage import Salvage
 from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
@@ -34,10 +35,6 @@ from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.payloads import pack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
-from batonpass.workflows.ui.markdown import text
-
-if TYPE_CHECKING:
-    from batonpass.client.client import Client
 
 _CALLER = "batonpass.retry_key"
 _SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
@@ -45,7 +42,7 @@ _SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
 
 
 async def retry(
-    client: "Client",
+    client: Connection,
     run_id: str,
     *,
     model: str | None = None,
@@ -68,7 +65,7 @@ def require_unfinished(record: Record) -> None:
 
 
 def input_from(
-    client: "Client",
+    client: Connection,
     state: Checkpoint,
     *,
     model: str | None,
@@ -88,14 +85,14 @@ def input_from(
     )
 
 
-async def succeed(client: "Client", record: Record, given: RunInput) -> None:
+async def succeed(client: Connection, record: Record, run_input: RunInput) -> None:
     """Start the one execution that may follow `record`.
 
     Every caller sends the same request id, so the server starts it once, even if it has closed
     again before a slower caller arrives. The memo then says whose start it was.
     """
     key = uuid.uuid4().hex
-    request = await _request(client, record, given, {RETRY_OF: record.execution, _CALLER: key})
+    request = await _request(client, record, run_input, {RETRY_OF: record.execution, _CALLER: key})
     temporal = client.temporal
     if (await describe(temporal.get_workflow_handle(record.run_id))).run_id == record.execution:
         try:
@@ -111,11 +108,11 @@ async def succeed(client: "Client", record: Record, given: RunInput) -> None:
 
 
 async def _request(
-    client: "Client", record: Record, given: RunInput, memo: dict[str, str]
+    client: Connection, record: Record, run_input: RunInput, memo: dict[str, str]
 ) -> StartWorkflowExecutionRequest:
     """By hand, since the SDK's client chooses the request id itself."""
-    assert given.checkpoint
-    payload = pack(given)
+    assert run_input.checkpoint
+    payload = pack(run_input)
     if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
         raise Refused(f"The run's checkpoint is over {MAX_PAYLOAD_BYTES // 2**20} MiB.")
     earlier = record.start.search_attributes.indexed_fields.items()
@@ -123,10 +120,12 @@ async def _request(
         indexed_fields={name: value for name, value in earlier if not name.startswith(_SERVERS_OWN)}
     )
     if attributes.AGENT.name in searchable.indexed_fields:  # So ours are registered.
-        values = attributes.at_start(given.checkpoint.origin, given.checkpoint.agent)
+        values = attributes.at_start(run_input.checkpoint.origin, run_input.checkpoint.agent)
         encode_search_attributes(values, searchable)
     converter = converter_for(client, record.run_id)
-    input, summary, *notes = await converter.encode([payload, text(given.agent), *memo.values()])
+    input, summary, *notes = await converter.encode(
+        [payload, text(run_input.agent), *memo.values()]
+    )
     return StartWorkflowExecutionRequest(
         namespace=client.temporal.namespace,
         identity=client.temporal.identity,
@@ -144,7 +143,7 @@ async def _request(
 
 
 async def failed_since(
-    client: "Client", since: datetime, agent: str | None = None
+    client: Connection, since: datetime, agent: str | None = None
 ) -> AsyncIterator[WorkflowExecution]:
     """The roots whose latest execution has failed since then."""
     query = (
@@ -163,7 +162,7 @@ async def failed_since(
                 yield listed
 
 
-async def cause_of(client: "Client", failed: WorkflowExecution) -> str:
+async def cause_of(client: Connection, failed: WorkflowExecution) -> str:
     handle = client.temporal.get_workflow_handle(failed.id, run_id=failed.run_id)
     with found(failed.id):
         only_its_end = WorkflowHistoryEventFilterType.CLOSE_EVENT

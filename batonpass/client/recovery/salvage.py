@@ -8,23 +8,19 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
-from batonpass.client.lookup import describe
-from batonpass.client.recovery.records import Record, fetch, kind_of, message_of, read
-from batonpass.client.recovery.replayer import state_of
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import describe
+from batonpass.client.core.records import Record, fetch, kind_of, message_of, read
+from batonpass.client.core.replayer import state_of
+from batonpass.client.core.workflow import TaskRules, child_result, requeue, unaccounted
 from batonpass.types.base import Wire
 from batonpass.types.checkpoint import Checkpoint, ChildResult, Task
 from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.steps import CallTool
-from batonpass.workflows.children.rules import TaskRules
-from batonpass.workflows.lifecycle.rules import child_result, requeue, unaccounted
-
-if TYPE_CHECKING:
-    from batonpass.client.client import Client
 
 CLOSING_SECONDS = 45
 """Longer than a cancelled child takes to learn that its worker was lost."""
@@ -32,7 +28,7 @@ CLOSING_SECONDS = 45
 
 @dataclass(frozen=True)
 class Salvage:
-    client: "Client"
+    client: Connection
     wait: bool
     """Let open children close. Otherwise they are taken as they stand."""
     _replaying: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -41,8 +37,8 @@ class Salvage:
     async def checkpoint(self, record: Record) -> Checkpoint:
         async with self._replaying:
             state = await state_of(self.client, _unread(record))
-        if not state.agent and (given := _given(record)) and not given.place:
-            state = given  # A retry whose input was turned down. The work before it stands.
+        if not state.agent and (start := _starting_checkpoint(record)) and not start.place:
+            state = start  # A retry whose input was turned down. The work before it stands.
         await self._unmark_tools(state, record)
         for task in state.tasks:
             if task.status == "running" and not task.execution:
@@ -64,7 +60,7 @@ class Salvage:
             and activity.attempt == 1
         }
         scheduled = {event.activity_id for event in record.all("activity_task_scheduled")}
-        steps = given.steps if (given := _given(record)) else []
+        steps = start.steps if (start := _starting_checkpoint(record)) else []
         inherited = {step.id for step in steps if isinstance(step, CallTool) and step.in_flight}
         for step in marked:
             started = step.activity_id in scheduled and step.activity_id not in untouched
@@ -85,18 +81,18 @@ class Salvage:
 
     async def _collect(self, state: Checkpoint, run_id: str) -> None:
         missing = unaccounted(state)
-        handbacks = await asyncio.gather(*map(self._handback, missing))
+        results = await asyncio.gather(*map(self._child_result, missing))
         tasks = TaskRules(state, run_id)
-        for task, handback in zip(missing, handbacks, strict=True):
-            if handback:
-                tasks.take_back(task, handback)
+        for task, result in zip(missing, results, strict=True):
+            if result:
+                tasks.take_back(task, result)
             else:
                 requeue(state, task)
         for task in state.tasks:
             if task.checkpoint:
                 await self._collect(task.checkpoint, task.run_id)
 
-    async def _handback(self, task: Task) -> ChildResult | None:
+    async def _child_result(self, task: Task) -> ChildResult | None:
         """What the task's latest start would have given its parent. None if there was none."""
         if not task.execution:
             return None
@@ -160,7 +156,7 @@ class _Start(Wire):
     checkpoint: Checkpoint | None = None
 
 
-def _given(record: Record) -> Checkpoint | None:
+def _starting_checkpoint(record: Record) -> Checkpoint | None:
     with suppress(ValueError, IndexError):
         return read(record.start.input, _Start).checkpoint
     return None

@@ -5,7 +5,8 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 from batonpass import ConfigError, Plugin, Refused, RunNotFound
-from batonpass.client.recovery import archive, replayer
+from batonpass.client.core import replayer
+from batonpass.client.recovery import archive
 from batonpass.testing import call
 from batonpass.worker.serving import serving
 from tests.client.recovery.world import World, ended, expire, three_deep

@@ -7,8 +7,8 @@ import pytest
 from temporalio import activity
 
 from batonpass import Agent, Budget, Client, Plugin, Refused, RunNotFound, ToolContext, tool
+from batonpass.client.core.records import fetch
 from batonpass.client.recovery import salvage
-from batonpass.client.recovery.records import fetch
 from batonpass.testing import call
 from batonpass.types.requests import HAPPENED
 from batonpass.worker.serving import serving

@@ -7,7 +7,7 @@ import pytest
 from temporalio.service import RPCError
 
 from batonpass import Agent, Budget, Hooks, ModelError, Refused, RunNotFound, tool
-from batonpass.client import orders
+from batonpass.client.core import commands
 from batonpass.testing import ScriptedModel, call
 from batonpass.types import Receipt
 from batonpass.types.payloads import pack
@@ -100,7 +100,7 @@ async def test_an_interrupt_that_is_delivered_twice_spares_the_message_after_it(
 
     async with serve(Agent("Chat"), model=model) as client:
         run = await client.spawn("Chat")
-    monkeypatch.setattr(orders, "deliver", note)
+    monkeypatch.setattr(commands, "deliver", note)
     await run.interrupt()
     await run.send("instead")
     # As when updates time out: their signals arrive, and then they do too.

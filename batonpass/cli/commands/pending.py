@@ -1,0 +1,48 @@
+"""`batonpass pending`."""
+
+from typing import get_args
+
+import click
+
+from batonpass.cli.paging import paging_options, print_next_page
+from batonpass.cli.render.requests import print_request
+from batonpass.cli.terminal import asynchronous, console, json_option, print_json
+from batonpass.client.client import Client
+from batonpass.types.listing import Page
+from batonpass.types.requests import RequestKind
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--agent", help="Only those that this agent asks.")
+@click.option("--kind", type=click.Choice(get_args(RequestKind)), help="Only this kind.")
+@click.option("--label", help="Only those of runs that were started with this label.")
+@paging_options
+@json_option
+@asynchronous
+async def pending(
+    run: str | None,
+    agent: str | None,
+    kind: RequestKind | None,
+    label: str | None,
+    limit: int,
+    page: str | None,
+    as_json: bool,
+) -> None:
+    """List the open requests of all runs, or of RUN and the agents under it."""
+    if run is not None and (label is not None or page is not None):
+        raise click.UsageError("--label and --page choose among runs, so they do not go with RUN.")
+    client = await Client.connect()
+    if run is None:
+        found = await client.pending(agent=agent, kind=kind, label=label, limit=limit, page=page)
+    else:
+        found = Page(each for each in await client.get(run).pending() if each.matches(agent, kind))
+    if as_json:
+        return print_json({"requests": found, "next_page": found.next_page})
+    for number, request in enumerate(found):
+        if number:
+            console.print()
+        print_request(request)
+    if not found:
+        console.print("No open requests.")
+    print_next_page(found)

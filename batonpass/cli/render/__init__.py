@@ -1,0 +1,1 @@
+"""Turning events, requests and transcripts into text for a terminal."""

@@ -1,0 +1,1 @@
+"""The inner layer of the client, which all its other parts use. It imports none of them."""

@@ -1,0 +1,76 @@
+"""Reading from Temporal, with its errors put in our words."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter
+from temporalio.service import RPCError, RPCStatusCode
+
+from batonpass.types.errors import BatonpassError, RunNotFound
+from batonpass.types.payloads import W, unpack
+from batonpass.types.start import WORKFLOW
+
+Handle = WorkflowHandle[Any, Any]
+
+QUERY_TIMEOUT = timedelta(seconds=20)
+
+
+class NoWorker(BatonpassError):
+    """A query or an update went unanswered."""
+
+
+@contextmanager
+def found(id: str) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        raise RunNotFound(f"There is no run {id!r}, or its retention has passed.") from None
+
+
+async def describe(handle: Handle) -> WorkflowExecutionDescription:
+    with found(handle.id):
+        described = await handle.describe()
+    if described.workflow_type != WORKFLOW:
+        raise RunNotFound(f"{handle.id!r} is a {described.workflow_type} workflow, not a run.")
+    return described
+
+
+async def query(handle: Handle, name: str, kind: type[W], *arguments: Any) -> W:
+    try:
+        with found(handle.id):
+            raw = await handle.query(
+                name, args=arguments, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT
+            )
+    except RPCError as error:
+        silent = (
+            RPCStatusCode.DEADLINE_EXCEEDED,
+            RPCStatusCode.CANCELLED,
+            RPCStatusCode.FAILED_PRECONDITION,
+        )
+        if error.status not in silent:
+            raise
+        raise NoWorker(
+            f"No worker answered for {handle.id}. Start one with `batonpass worker APP`."
+        ) from None
+    return unpack(raw, kind)
+
+
+async def root_of(handle: Handle, converter: DataConverter) -> tuple[str, tuple[int, ...]]:
+    """The id of a run's root, and its position below that. It needs no worker."""
+    if (await describe(handle)).parent_id is None:
+        return handle.id, ()
+    async for event in handle.fetch_history_events(page_size=1):
+        payloads = event.workflow_execution_started_event_attributes.input.payloads
+        run_input = (await converter.decode(payloads))[0]
+        held = run_input.get("task") or run_input.get("checkpoint") or {}
+        if place := held.get("place"):
+            return held["origin"]["root_id"], tuple(place["position"])
+        break
+    # The child of a user's own workflow is a root.
+    return handle.id, ()

@@ -1,0 +1,26 @@
+"""All that the client takes from the workflow's code. No other module of the client imports it.
+
+The client replays histories through `AgentRun`, and reads the checkpoints that come out with the
+same rules as the workflow does.
+"""
+
+from batonpass.workflows.approvals.rules import ApprovalRules
+from batonpass.workflows.children.reports import as_left
+from batonpass.workflows.children.rules import MAX_ID_BYTES, TaskRules
+from batonpass.workflows.lifecycle.copies import branch, family, rename
+from batonpass.workflows.lifecycle.rules import (
+    child_result,
+    origin_of,
+    requeue,
+    result_of,
+    unaccounted,
+)
+from batonpass.workflows.run import AgentRun
+from batonpass.workflows.transcript.rules import TranscriptRules
+from batonpass.workflows.ui.markdown import text
+
+__all__ = [
+    "MAX_ID_BYTES", "AgentRun", "ApprovalRules", "TaskRules", "TranscriptRules", "as_left",
+    "branch", "child_result", "family", "origin_of", "rename", "requeue", "result_of", "text",
+    "unaccounted",
+]  # fmt: skip

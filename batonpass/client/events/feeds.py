@@ -1,0 +1,94 @@
+"""Reading executions' histories as they grow, each into a queue of events."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+from datetime import datetime
+
+from temporalio.api.history.v1 import HistoryEvent
+
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import found
+from batonpass.client.core.records import Record, attributes_of, decode, kind_of
+from batonpass.client.events.reader import EventReader, time_of
+from batonpass.types.events import Event
+
+
+@dataclass(frozen=True)
+class Child:
+    """A parent's entry for the start or the end of a child."""
+
+    at: datetime
+    key: int
+    run_id: str
+    execution: str
+    ended: bool
+
+
+class Reading:
+    """What the feeds of one stream share."""
+
+    def __init__(self, client: Connection, follow: bool) -> None:
+        self.client, self.follow = client, follow
+        self.changed = asyncio.Event()
+        self.polls: set[asyncio.Task[None]] = set()
+        self.checked: Event | None = None
+
+    def poll(self, feed: "Feed") -> None:
+        task = asyncio.create_task(feed.read(wait=True))
+        task.add_done_callback(lambda _: self.changed.set())
+        self.polls.add(task)
+
+    async def wait(self) -> None:
+        """For news in any history. A poll's error is raised here."""
+        for task in [task for task in self.polls if task.done()]:
+            self.polls.remove(task)
+            task.result()
+        await self.changed.wait()
+
+
+class Feed:
+    """One execution's events and children, in the order of its history."""
+
+    def __init__(self, reading: Reading, run_id: str, execution: str) -> None:
+        self.reading, self.run_id, self.execution = reading, run_id, execution
+        self.items: deque[Event | Child] = deque()
+        self.opened = self.closed = False
+        self.continued_as: str | None = None
+        self._reader, self._last, self._lock = EventReader(run_id), 0, asyncio.Lock()
+
+    async def open(self) -> None:
+        self.opened = True
+        await self.read(wait=False)
+        if self.reading.follow and not self.closed:
+            self.reading.poll(self)
+
+    async def read(self, *, wait: bool) -> None:
+        client = self.reading.client
+        handle = client.temporal.get_workflow_handle(self.run_id, run_id=self.execution)
+        with found(self.run_id):
+            async for entry in handle.fetch_history_events(wait_new_event=wait):
+                async with self._lock:
+                    # The server also shows workflow tasks that it has not committed, and may not.
+                    tentative = kind_of(entry) in (
+                        "workflow_task_scheduled",
+                        "workflow_task_started",
+                    )
+                    if entry.event_id > self._last and not tentative:
+                        await decode(client, self.run_id, entry)
+                        self._add(entry)
+
+    def _add(self, entry: HistoryEvent) -> None:
+        kind, body = kind_of(entry), attributes_of(entry)
+        self._last = entry.event_id
+        self.items += self._reader.read(entry)
+        if kind.startswith("child_workflow_execution_"):
+            named, ended = body.workflow_execution, not kind.endswith("started")
+            key = body.initiated_event_id
+            self.items.append(Child(time_of(entry), key, named.workflow_id, named.run_id, ended))
+        if kind.startswith("workflow_execution_"):
+            self.closed = Record(self.run_id, self.execution, [entry]).status != "running"
+        if kind == "workflow_execution_continued_as_new":
+            self.continued_as = body.new_execution_run_id
+        if self.items or self.closed:
+            self.reading.changed.set()

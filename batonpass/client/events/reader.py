@@ -1,0 +1,206 @@
+"""From one execution's history to events. It reads nothing else, so it also works on a file."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause
+from temporalio.api.history.v1 import HistoryEvent
+
+from batonpass.client.core.records import Record, attributes_of, kind_of, message_of, read
+from batonpass.types import events
+from batonpass.types.activities import (
+    CLAIM,
+    TOOL,
+    TURN,
+    Claimed,
+    ToolInput,
+    ToolOutcome,
+    TurnInput,
+    TurnResult,
+)
+from batonpass.types.checkpoint import ChildResult
+from batonpass.types.events import Event
+from batonpass.types.messages import AssistantMessage, Summary, UserMessage
+from batonpass.types.requests import REQUEST_MEMO, Request, RequestMemo
+from batonpass.types.result import Result
+from batonpass.types.start import RunInput
+
+ACTIVITY_LOSSES = ("activity_task_failed", "activity_task_timed_out", "activity_task_canceled")
+WORKERS_FAULTS = (
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
+)
+
+
+def events_of(records: Iterable[Record]) -> list[Event]:
+    """The events of these histories, by time. They have no ids."""
+    told: list[Event] = []
+    for record in records:
+        narrator = EventReader(record.run_id)
+        told += (event for entry in record.events for event in narrator.read(entry))
+    return sorted(told, key=lambda event: event.at)
+
+
+def time_of(entry: HistoryEvent) -> datetime:
+    return entry.event_time.ToDatetime(UTC)
+
+
+class EventReader:
+    """A history always gives the same events, and a longer one only adds to them."""
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id, self.agent = run_id, ""
+        self.position: list[int] = []
+        self._input: str | None = None
+        """What the execution was started with, until a turn has read it."""
+        self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
+        """Activities by the id of the entry that scheduled them. None claims a conversation."""
+
+    def read(self, entry: HistoryEvent) -> Iterator[Event]:
+        """The entry's payloads must have been decoded."""
+        kind, body = kind_of(entry), attributes_of(entry)
+        self._at = time_of(entry)
+        if kind == "workflow_execution_started":
+            yield from self._start(body)
+        elif kind == "activity_task_scheduled":
+            yield from self._schedule(entry.event_id, body)
+        elif kind == "activity_task_completed" and body.scheduled_event_id in self._open:
+            yield from self._complete(self._open.pop(body.scheduled_event_id), body.result)
+        elif kind in ACTIVITY_LOSSES and body.scheduled_event_id in self._open:
+            cause = message_of(body.failure) if hasattr(body, "failure") else "it was cancelled"
+            yield from self._lose(self._open.pop(body.scheduled_event_id), cause)
+        elif kind == "workflow_properties_modified" and REQUEST_MEMO in body.upserted_memo.fields:
+            data = body.upserted_memo.fields[REQUEST_MEMO].data
+            yield from self._news(RequestMemo.model_validate_json(data))
+        elif kind == "workflow_task_failed" and body.cause in WORKERS_FAULTS:
+            yield events.Stalled(**self._here(), cause=message_of(body.failure))
+        elif ending := self._ending(kind, body):
+            while self._open:
+                yield from self._lose(self._open.pop(min(self._open)), "the run was stopped")
+            yield events.Ended(**self._here(), **ending)
+
+    def _here(self, request: Request | None = None) -> dict[str, Any]:
+        """The fields that all events have. The root tells of a request, but it is its asker's."""
+        who = request or self
+        return {"at": self._at, "run_id": who.run_id, "agent": who.agent, "position": who.position}
+
+    def _start(self, body: Any) -> Iterator[Event]:
+        try:
+            run_input = read(body.input, RunInput)
+        except (ValueError, IndexError):  # The run fails at once, and says why.
+            yield events.Started(**self._here())
+            return
+        state, held = run_input.checkpoint, run_input.task or run_input.checkpoint
+        place = held.place if held else None
+        self.agent, self._input = state.agent if state else run_input.agent, run_input.input
+        self.position = place.position if place else []
+        if not body.continued_execution_run_id:
+            yield events.Started(
+                **self._here(),
+                input=run_input.input,
+                task_id=place.task_id if place else None,
+                mode=place.mode if place else None,
+                resumed=state is not None,
+                long_lived=(state or run_input).long_lived,
+            )
+
+    def _schedule(self, id: int, body: Any) -> Iterator[Event]:
+        name = body.activity_type.name
+        if name == CLAIM.name:
+            self._open[id] = None
+        elif name == TURN.name:
+            turn = read(body.input, TurnInput)
+            yield from self._switch(turn.caller.agent)
+            yield from self._messages(turn)
+            self._open[id] = thinking = events.TurnStarted(**self._here(), turn=turn.turn)
+            yield thinking
+        elif name == TOOL.name:
+            call = read(body.input, ToolInput)
+            self._open[id] = calling = events.ToolStarted(
+                **self._here(),
+                call_id=body.activity_id.split("-")[1],
+                tool=call.tool,
+                arguments=call.arguments,
+            )
+            yield calling
+
+    def _switch(self, agent: str) -> Iterator[Event]:
+        before, self.agent = self.agent, agent
+        if before != agent:
+            yield events.HandedOff(**self._here(), from_agent=before)
+
+    def _messages(self, turn: TurnInput) -> Iterator[Event]:
+        for entry in turn.transcript.entries:
+            if not isinstance(entry, UserMessage):
+                continue
+            # The model may be shown an input cut short, or followed by its artifacts.
+            if self._input and entry.text.startswith(self._input[:200]):
+                self._input = None
+            else:
+                yield events.MessageRead(**self._here(), text=entry.text, by=entry.by)
+        self._input = None
+
+    def _complete(self, begun: Event | None, result: Any) -> Iterator[Event]:
+        if isinstance(begun, events.TurnStarted):
+            yield from self._turn(begun, read(result, TurnResult))
+        elif isinstance(begun, events.ToolStarted):
+            outcome = read(result, ToolOutcome)
+            status = "asking" if outcome.ask else outcome.status.replace("failed", "error")
+            yield self._tool_end(begun.call_id, begun.tool, status, outcome.text)
+        elif holder := read(result, Claimed).waiting_for:
+            yield events.Waiting(**self._here(), holder=holder)
+
+    def _turn(self, begun: events.TurnStarted, result: TurnResult) -> Iterator[Event]:
+        ended = events.TurnEnded(
+            **self._here(), turn=begun.turn, usage=result.usage, error=result.failure
+        )
+        for entry in result.entries:
+            if isinstance(entry, AssistantMessage):
+                ended.model, ended.text, ended.calls = entry.model, entry.text, entry.calls
+            elif isinstance(entry, Summary):
+                ended.text, ended.compacted = entry.text, True
+        yield ended
+        for step in result.steps:
+            if step.result and step.result.is_error:
+                yield self._tool_end(step.id, step.name, "invalid", step.result.text)
+
+    def _lose(self, begun: Event | None, cause: str) -> Iterator[Event]:
+        if isinstance(begun, events.TurnStarted):
+            yield events.TurnEnded(**self._here(), turn=begun.turn, error=cause)
+        elif isinstance(begun, events.ToolStarted):
+            yield self._tool_end(begun.call_id, begun.tool, "unknown", cause)
+
+    def _tool_end(self, call_id: str, tool: str, status: Any, text: str) -> Event:
+        return events.ToolEnded(
+            **self._here(), call_id=call_id, tool=tool, status=status, text=text
+        )
+
+    def _news(self, news: RequestMemo) -> Iterator[Event]:
+        for decision in news.decisions:
+            yield events.Decided(**self._here(decision.request), decision=decision)
+        for request in news.requests:
+            yield events.RequestOpened(**self._here(request), request=request)
+        for ignored in news.ignored:
+            yield events.SignalIgnored(**self._here(), name=ignored.name, cause=ignored.cause)
+
+    def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:
+        match kind.removeprefix("workflow_execution_"):
+            case "completed":
+                end = read(body.result, ChildResult) if self.position else read(body.result, Result)
+                unstarted = [task for task in end.tasks if task.status == "skipped" or task.limit]
+                return {
+                    "status": end.status,
+                    "output": end.output,
+                    "reason": end.reason,
+                    "tasks": [task for task in unstarted if not task.usage.turns],
+                }
+            case "failed":
+                return {"status": "failed", "reason": message_of(body.failure)}
+            case "canceled":
+                return {"status": "cancelled"}
+            case "terminated":
+                return {"status": "terminated", "reason": body.reason or None}
+            case "timed_out":
+                return {"status": "terminated", "reason": "Temporal's timeout has passed"}
+        return None

@@ -1,0 +1,159 @@
+"""The event stream: the histories of a tree's executions, merged. It needs no worker.
+
+A child's events lie between the two entries with which its parent's history opens and closes it.
+"""
+
+from collections.abc import AsyncGenerator, Iterator
+
+from batonpass.client.core.commands import Address, locate
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import describe, found
+from batonpass.client.core.records import Record, attributes_of, decode
+from batonpass.client.events.bookmarks import BEGINNING, Bookmark, parse, spell
+from batonpass.client.events.feeds import Child, Feed, Reading
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.events import Event, RequestOpened
+
+ROOT = ""
+"""No parent says with which execution a root began, so its bookmark always names one."""
+
+
+async def stream(
+    client: Connection,
+    run_id: str,
+    after: str | None = None,
+    *,
+    follow: bool = True,
+    address: Address | None = None,
+) -> AsyncGenerator[Event, None]:
+    """Until the tree has ended or, without `follow`, as far as it has come."""
+    address = address or await locate(client, run_id)
+    root_id, position = address.root_id, address.position
+    mark = parse(after) if after else Bookmark((await _executions(client, root_id))[0], 0, {})
+    reading = Reading(client, follow)
+    try:
+        root = Cursor(reading, root_id, ROOT, mark)
+        while True:
+            reading.changed.clear()
+            if not await root.advance():
+                if not (retry := await _retry_of(client, root_id, root.feed.execution)):
+                    return
+                root = Cursor(reading, root_id, ROOT, Bookmark(retry, 0, {}))
+            elif event := await _take_earliest(root):
+                if tuple(event.position[: len(position)]) == position:
+                    yield event.model_copy(update={"id": spell(root.bookmark())})
+            elif follow:
+                await reading.wait()
+            else:
+                return
+    finally:
+        for task in reading.polls:
+            task.cancel()
+
+
+async def _take_earliest(root: "Cursor") -> Event | None:
+    """The root must have been advanced."""
+    while True:
+        ready = [cursor for cursor in root.family() if cursor.event]
+        cursor = min(ready, key=lambda each: each.feed.items[0].at, default=None)
+        if cursor is None:
+            return None
+        event = cursor.event
+        # A request comes through the root, and must not overtake the turn that led to it.
+        if isinstance(event, RequestOpened) and event is not root.reading.checked:
+            root.reading.checked = event
+            for asker in root.family():
+                if asker is not root and asker.feed.run_id == event.run_id:
+                    await asker.feed.read(wait=False)
+            continue
+        cursor.take()
+        return event
+
+
+class Cursor:
+    """A place in one agent's history, and in those of its open children."""
+
+    def __init__(self, reading: Reading, run_id: str, first: str, mark: Bookmark = BEGINNING):
+        self.reading, self.first, self._mark = reading, first, mark
+        self.feed = Feed(reading, run_id, mark.execution or first)
+        self.taken = 0
+        self.children: dict[int, Cursor] = {}
+
+    @property
+    def event(self) -> Event | None:
+        item = self.feed.items[0] if self.feed.items else None
+        return None if isinstance(item, Child) else item
+
+    def family(self) -> "Iterator[Cursor]":
+        yield self
+        for child in self.children.values():
+            yield from child.family()
+
+    def take(self) -> None:
+        item = self.feed.items.popleft()
+        self.taken += 1
+        if isinstance(item, Child) and item.ended:
+            del self.children[item.key]
+        elif isinstance(item, Child):
+            mark = self._mark.children.get(item.key, BEGINNING)
+            self.children[item.key] = Cursor(self.reading, item.run_id, item.execution, mark)
+
+    async def advance(self) -> bool:
+        """Move each cursor of the family up to its next event. False if none will have one."""
+        while True:
+            if not self.feed.opened:
+                await self._open()
+            going = {key for key, child in self.children.items() if await child.advance()}
+            item = self.feed.items[0] if self.feed.items else None
+            if isinstance(item, Child) and not (item.ended and item.key in going):
+                self.take()
+            elif item or going:
+                return True
+            elif not self.feed.closed:
+                # Where nothing more is awaited, an open child must not hold its parent up.
+                return self.reading.follow or self.first == ROOT
+            elif self.feed.continued_as:
+                self.feed = Feed(self.reading, self.feed.run_id, self.feed.continued_as)
+                self.taken, self.children, self._mark = 0, {}, BEGINNING
+            else:
+                return False
+
+    async def _open(self) -> None:
+        try:
+            await self.feed.open()
+        except RunNotFound:
+            if self.first == ROOT:
+                raise Refused(
+                    f"`after` is no event of {self.feed.run_id}, or its retention has passed."
+                ) from None
+            self.feed.closed = True  # A child's retention can pass while its parent runs.
+        while self.feed.items and self.taken < self._mark.taken:
+            self.take()
+
+    def bookmark(self) -> Bookmark:
+        execution = "" if self.feed.execution == self.first else self.feed.execution
+        children = {key: child.bookmark() for key, child in self.children.items()}
+        return Bookmark(execution, self.taken, children)
+
+
+async def _executions(client: Connection, run_id: str, back_to: str | None = None) -> list[str]:
+    """The run's retained executions, through continue-as-new and retries, oldest first."""
+    execution: str | None = (await describe(client.temporal.get_workflow_handle(run_id))).run_id
+    chain: list[str] = []
+    while execution and back_to not in chain[-1:]:
+        handle = client.temporal.get_workflow_handle(run_id, run_id=execution)
+        try:
+            with found(run_id):
+                start = await anext(handle.fetch_history_events(page_size=1))
+        except RunNotFound:
+            break
+        chain.append(execution)
+        attributes_of(start).ClearField("input")
+        await decode(client, run_id, start)
+        execution = Record(run_id, execution, [start]).previous
+    return chain[::-1]
+
+
+async def _retry_of(client: Connection, run_id: str, execution: str) -> str | None:
+    chain = await _executions(client, run_id, back_to=execution)
+    return chain[1] if chain[:1] == [execution] and chain[1:] else None

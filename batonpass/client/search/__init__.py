@@ -1,0 +1,1 @@
+"""Finding runs and open requests across a namespace."""
