@@ -1,7 +1,7 @@
 """One SQL database for what Temporal should not hold."""
 
-from batonpass.store.database import StoreUnavailable
 from batonpass.store.keys import Keys
+from batonpass.store.outages import StoreUnavailable
 from batonpass.store.records import Memory, Pruned
 from batonpass.store.store import Store
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from platformdirs import user_data_path
 from sqlalchemy.dialects import postgresql, sqlite
 
-from batonpass.store.database import CONNECTIONS, StoreUnavailable
+from batonpass.store.outages import StoreUnavailable
 from batonpass.types.errors import ConfigError
 
 _BUSY_SECONDS = 30
@@ -46,16 +46,16 @@ class Backend:
             ) from None
 
 
-def backend_for(url: str | None) -> Backend:
+def backend_for(url: str | None, connections: int) -> Backend:
     if url is None:
-        return _sqlite(user_data_path("batonpass", appauthor=False) / "store.db")
+        return _sqlite(user_data_path("batonpass", appauthor=False) / "store.db", connections)
     scheme, _, rest = url.strip().partition("://")
     # A URL copied from another SQLAlchemy application may name that application's driver.
     kind = scheme.lower().partition("+")[0]
     if kind in ("postgres", "postgresql") and "://" in url:
-        return _postgres(f"postgresql://{rest}")
+        return _postgres(f"postgresql://{rest}", connections)
     if kind == "sqlite" and re.fullmatch(r"/[^?]+", rest) and rest != "/:memory:":
-        return _sqlite(Path(rest[1:]).expanduser().absolute())
+        return _sqlite(Path(rest[1:]).expanduser().absolute(), connections)
     raise ConfigError(
         "The store's URL must be postgresql://USER:PASSWORD@HOST/DATABASE, or name a file as "
         "sqlite:///relative.db or sqlite:////absolute.db. Correct BATONPASS_STORE or `store=`."
@@ -71,7 +71,7 @@ def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Ins
     return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)
 
 
-def _sqlite(path: Path) -> Backend:
+def _sqlite(path: Path, connections: int) -> Backend:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
@@ -96,7 +96,7 @@ def _sqlite(path: Path) -> Backend:
         "sqlite://",
         creator=connect,
         poolclass=sa.QueuePool,
-        pool_size=CONNECTIONS,
+        pool_size=connections,
         hide_parameters=True,
     )
     return Backend(engine, str(path))
@@ -115,7 +115,7 @@ def _use_write_ahead_log(db: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
-def _postgres(url: str) -> Backend:
+def _postgres(url: str, connections: int) -> Backend:
     try:
         import psycopg
     except ImportError:
@@ -140,7 +140,7 @@ def _postgres(url: str) -> Backend:
         # Prepared statements break behind a pooler in transaction mode.
         creator=lambda: psycopg.connect(conninfo, prepare_threshold=None),
         isolation_level="READ COMMITTED",
-        pool_size=CONNECTIONS,
+        pool_size=connections,
         pool_pre_ping=True,
         hide_parameters=True,
     )

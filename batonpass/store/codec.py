@@ -15,6 +15,7 @@ from temporalio.converter import (
 )
 
 from batonpass.store.keys import ID_BYTES, Keys, missing_key
+from batonpass.types.payloads import STORE_FROM, belongs_in_store
 
 # Not the customary "binary/encrypted", which a user's own codec may be using.
 _ENCODING = b"binary/batonpass-aes-gcm"
@@ -34,7 +35,10 @@ class EncryptionCodec(PayloadCodec, WithSerializationContext):
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         if self.inner:
+            store_from = payloads[0].metadata.get(STORE_FROM) if len(payloads) == 1 else None
             payloads = await self.inner.encode(payloads)
+            if store_from:
+                payloads[0].metadata[STORE_FROM] = store_from
         return [self._encrypt(payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
@@ -49,8 +53,15 @@ class EncryptionCodec(PayloadCodec, WithSerializationContext):
     def _encrypt(self, payload: Payload) -> Payload:
         if not self.keys:
             return payload
-        data = self.keys.encrypt(payload.SerializeToString())
-        return Payload(metadata={"encoding": _ENCODING}, data=data)
+        metadata = {"encoding": _ENCODING}
+        if store_from := payload.metadata.get(STORE_FROM):
+            metadata[STORE_FROM] = store_from  # It is read after the encryption.
+        plain = payload.SerializeToString(deterministic=True)
+        encrypted = Payload(metadata=metadata, data=self.keys.encrypt(plain))
+        if store_from and belongs_in_store(encrypted):
+            # A blob is named by its content, so a reply that is sent again must look the same.
+            encrypted.data = self.keys.encrypt(plain, repeatable=True)
+        return encrypted
 
     def _decrypt(self, payload: Payload) -> Payload:
         if not is_encrypted(payload):

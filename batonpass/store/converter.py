@@ -7,7 +7,7 @@ from temporalio.converter import DataConverter, ExternalStorage
 from batonpass.store.codec import EncryptionCodec, hiding_failures
 from batonpass.store.driver import BlobDriver
 from batonpass.store.store import Store
-from batonpass.types.base import OFFLOAD_BYTES
+from batonpass.types.payloads import MEMO_BYTES, belongs_in_store
 
 
 def data_converter(store: Store, base: DataConverter = DataConverter.default) -> DataConverter:
@@ -16,7 +16,12 @@ def data_converter(store: Store, base: DataConverter = DataConverter.default) ->
     What `base` already has stays: its payload converter, its codec and its external storage.
     """
     if base.external_storage is None:
-        storage = ExternalStorage([BlobDriver(store)], payload_size_threshold=OFFLOAD_BYTES)
+        driver = BlobDriver(store)
+        storage = ExternalStorage(
+            [driver],
+            driver_selector=lambda _, payload: driver if belongs_in_store(payload) else None,
+            payload_size_threshold=MEMO_BYTES,
+        )
         base = replace(base, external_storage=storage)
     inner = base.payload_codec
     if isinstance(inner, EncryptionCodec):

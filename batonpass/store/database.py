@@ -8,8 +8,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from batonpass.types.errors import BatonpassError
-
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
@@ -18,10 +16,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CONNECTIONS = 8
-
-
-class StoreUnavailable(BatonpassError):
-    """The database is down, busy or full. Every operation of the store is safe to repeat."""
 
 
 class Database:
@@ -65,7 +59,7 @@ class _Pool:
         from batonpass.store.schema import migrate
 
         with self._opening:
-            backend = self._backend = self._backend or backend_for(self._url)
+            backend = self._backend = self._backend or backend_for(self._url, CONNECTIONS)
         if not self._migrated:
             migrate(backend)
             self._migrated = True

@@ -14,10 +14,10 @@ from temporalio.converter import (
     StorageDriverRetrieveContext,
     StorageDriverStoreContext,
 )
-from temporalio.converter._extstore import ExternalStorageError
 
+from batonpass.sdk_private import ExternalStorageError
 from batonpass.store.codec import is_encrypted
-from batonpass.store.database import StoreUnavailable
+from batonpass.store.outages import StoreUnavailable
 from batonpass.store.store import Store
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.errors import BatonpassError

@@ -15,7 +15,7 @@ _NONCE_BYTES = 12
 class Keys:
     """Base64 keys of 32 bytes each. The first encrypts, and all decrypt.
 
-    A ciphertext is the key's id, a random nonce, then the encrypted data and its tag.
+    A ciphertext is the key's id, a nonce, then the encrypted data and its tag.
     """
 
     def __init__(self, first: str, *others: str) -> None:
@@ -29,6 +29,7 @@ class Keys:
         by_id = {_derive(secret, b"id")[:ID_BYTES]: secret for secret in secrets}
         self._ciphers = {id: AESGCM(_derive(secret, b"cipher")) for id, secret in by_id.items()}
         self._index_keys = {id: _derive(secret, b"index") for id, secret in by_id.items()}
+        self._nonce_key = _derive(secrets[0], b"nonce")
         self.current_id = next(iter(by_id))
 
     @classmethod
@@ -36,8 +37,12 @@ class Keys:
         text = os.environ.get(VARIABLE, "").strip()
         return cls(*text.split(",")) if text else None
 
-    def encrypt(self, data: bytes) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
+    def encrypt(self, data: bytes, *, repeatable: bool = False) -> bytes:
+        """With `repeatable`, equal data gives equal ciphertexts, which shows that it is equal."""
+        if repeatable:
+            nonce = hmac.digest(self._nonce_key, data, "sha256")[:_NONCE_BYTES]
+        else:
+            nonce = os.urandom(_NONCE_BYTES)
         return self.current_id + nonce + self._ciphers[self.current_id].encrypt(nonce, data, None)
 
     def decrypt(self, data: bytes) -> bytes:

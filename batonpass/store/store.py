@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from batonpass.store.database import Database, StoreUnavailable
+from batonpass.store.database import Database
 from batonpass.store.envelope import Envelope
 from batonpass.store.keys import Keys
+from batonpass.store.outages import StoreUnavailable
 from batonpass.types.errors import ConfigError
 
 if TYPE_CHECKING:

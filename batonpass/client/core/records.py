@@ -10,10 +10,10 @@ from temporalio.api.common.v1 import Header, Payload, SearchAttributes
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter, WorkflowSerializationContext
-from temporalio.converter._extstore import ExternalStorageError
 
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import found
+from batonpass.sdk_private import ExternalStorageError
 from batonpass.types.errors import ConfigError, Refused, RunNotFound
 from batonpass.types.payloads import W
 from batonpass.types.start import WORKFLOW, RunInput

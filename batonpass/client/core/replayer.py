@@ -7,7 +7,6 @@ from typing import Any, cast
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.client import WorkflowHistory
 from temporalio.runtime import Runtime
 from temporalio.worker import (
@@ -20,6 +19,7 @@ from temporalio.worker import (
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.records import Record, fetch, kind_of
 from batonpass.client.core.workflow import AgentRun
+from batonpass.sdk_private import WorkflowActivation
 from batonpass.types.base import shorten
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import BatonpassError

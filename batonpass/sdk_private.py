@@ -1,0 +1,23 @@
+"""The parts of Temporal's SDK that we need and that it does not publish.
+
+No other module imports them, so an SDK that has moved one fails here, with a remedy.
+"""
+
+import temporalio
+
+from batonpass.types.errors import ConfigError
+
+SUPPORTED = ">=1.38,<2"
+TESTED = "1.38.0"
+
+try:
+    from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+    from temporalio.converter._extstore import ExternalStorageError
+except ImportError as error:
+    raise ConfigError(
+        f"batonpass cannot work with temporalio {temporalio.__version__}: {error}. "
+        f"It supports temporalio{SUPPORTED} and was tested with {TESTED}. "
+        f"Upgrade batonpass, or run: pip install 'temporalio=={TESTED}'."
+    ) from None
+
+__all__ = ["ExternalStorageError", "WorkflowActivation"]

@@ -1,0 +1,57 @@
+"""Which payloads go to the store."""
+
+import zlib
+
+import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter, PayloadCodec
+
+from batonpass.store import Keys
+from batonpass.store.converter import data_converter
+from batonpass.types.activities import ToolOutcome
+from batonpass.types.payloads import pack, pack_memo, pack_reply, unpack
+
+
+class Wrap(PayloadCodec):
+    """A user's codec, which knows nothing of our metadata."""
+
+    async def encode(self, payloads):
+        packed = (zlib.compress(each.SerializeToString(deterministic=True), 0) for each in payloads)
+        return [Payload(data=data) for data in packed]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(zlib.decompress(each.data)) for each in payloads]
+
+
+@pytest.fixture(params=["plain", "encrypted", "wrapped"])
+def converter(request, open_store, sqlite_url, new_key):
+    store = open_store(sqlite_url, None if request.param == "plain" else Keys(new_key()))
+    codec = Wrap() if request.param == "wrapped" else None
+    return data_converter(store, DataConverter(payload_codec=codec))
+
+
+@pytest.mark.parametrize(("packer", "kib"), [(pack_memo, 32), (pack, 128), (pack_reply, 1536)])
+async def test_each_kind_of_payload_goes_to_the_store_from_its_own_size(converter, packer, kib):
+    for size, is_stored in [(kib - 1, False), (kib, True)]:
+        value = ToolOutcome(text="x" * size * 1024)
+        [payload] = await converter.encode([packer(value)])
+        assert bool(payload.external_payloads) == is_stored
+        [raw] = await converter.decode([payload], [RawValue])
+        assert (unpack(raw, ToolOutcome) == value) is True
+
+
+async def test_a_very_large_reply_is_stored_once(converter):
+    texts = ["x" * 2**21, "x" * 2**21, "y" * 2**21]
+    first, again, other = [
+        (await converter.encode([pack_reply(ToolOutcome(text=text))]))[0].data for text in texts
+    ]
+    assert first == again != other
+
+
+def test_only_equal_data_shares_a_nonce(new_key):
+    keys = Keys(new_key())
+    sent = [keys.encrypt(data, repeatable=True) for data in (b"a", b"a", b"b")]
+    sent += [keys.encrypt(b"a"), keys.encrypt(b"a")]
+    assert len({each[8:20] for each in sent}) == 4
+    assert [keys.decrypt(each) for each in sent] == [b"a", b"a", b"b", b"a", b"a"]
