@@ -1,67 +1,84 @@
-"""`python -m tests.histories.record` records this release's histories, and leaves the others'."""
+"""The command that records histories: `python -m tests.histories.record`."""
 
 import asyncio
 import gzip
-import logging
-import shutil
-from importlib.metadata import version
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from google.protobuf.message import Message
+import click
 
-from batonpass import Client, Plugin
-from batonpass.client.recovery import archive, export
+from batonpass import Client
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.devserver.server import embedded_server
-from batonpass.worker.serving import serving
-from tests.histories.stories import STORIES, stopped
+from tests.histories.play import STORIES
+from tests.releases.code import RELEASES, ROOT, released
+from tests.releases.frozen import Frozen
 
-FOLDER = Path(__file__).parent / version("batonpass")
+VERSION = installed_version("batonpass")
 AS_EXPORTED = "failed"
 """The one that is not compressed, for the tests of the file's format."""
-STORY_SECONDS = 120
 
 
-def drop_stack_traces(message):
+def without_stack_traces(export):
     """They name this machine's folders."""
-    for field, value in message.ListFields():
-        if field.name == "stack_trace":
-            message.ClearField(field.name)
-        elif isinstance(value, Message):
-            drop_stack_traces(value)
+
+    def compact(value):
+        return json.dumps(value, separators=(",", ":")).encode()
+
+    def drop(fields):
+        return {name: value for name, value in fields.items() if name != "stackTrace"}
+
+    document = json.loads(export, object_hook=drop)
+    document["sha256"] = hashlib.sha256(compact(document["content"])).hexdigest()
+    return compact(document) + b"\n"
 
 
-async def record(address, name, scratch):
-    tell, options = STORIES[name]
-    store, file = f"sqlite:///{scratch / 'store.db'}", scratch / f"{name}.json"
-    # The default identity holds the host's name.
-    client = await Client.connect(address, task_queue=name, store=store, identity="recorder")
-    async with serving(client, Plugin(store=store, **options)), asyncio.timeout(STORY_SECONDS):
-        await tell(client, name)
-        await stopped(client.get(name))
-    contents = await export(client, name, file)
-    await client.store.close()
-    for each in contents.records:
-        for event in each.events:
-            drop_stack_traces(event)
-    await archive.write(contents, file, None)
-    print(f"{name}: {contents.latest.status}, {len(contents.records)} histories")
-    return file.read_bytes()
-
-
-async def main():
-    logging.disable(logging.ERROR)  # The stories' failures are meant.
+async def record(names, env):
+    """The contents of each story's file."""
     with TemporaryDirectory() as scratch:
         async with embedded_server() as server:
             await register_attributes((await Client.connect(server.address)).temporal)
-            files = {name: await record(server.address, name, Path(scratch)) for name in STORIES}
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    FOLDER.mkdir()
-    (FOLDER / f"{AS_EXPORTED}.json").write_bytes(files.pop(AS_EXPORTED))
-    for name, data in files.items():
-        (FOLDER / f"{name}.json.gz").write_bytes(gzip.compress(data, mtime=0))
+            command = [sys.executable, "-m", "tests.histories.play", server.address, scratch]
+            await asyncio.to_thread(
+                subprocess.run, [*command, *names], cwd=ROOT, env=os.environ | env, check=True
+            )
+        for name in names:
+            data = without_stack_traces(Path(scratch, f"{name}.json").read_bytes())
+            yield name, data if name == AS_EXPORTED else gzip.compress(data, mtime=0)
+
+
+async def write(version, names, frozen):
+    folder, is_released = frozen.folder / "histories" / version, version in RELEASES
+    paths = {n: folder / f"{n}.json{'' if n == AS_EXPORTED else '.gz'}" for n in names}
+    if is_released:
+        for path in paths.values():
+            frozen.require_new(path)
+    with released(version) if is_released else nullcontext({}) as env:
+        async for name, data in record(names, env):
+            if is_released:
+                frozen.add(paths[name], data)
+            else:
+                folder.mkdir(exist_ok=True)
+                paths[name].write_bytes(data)
+
+
+@click.command()
+@click.argument("stories", nargs=-1, type=click.Choice(STORIES))
+@click.option("--release", type=click.Choice(RELEASES), help="Record with that release's code.")
+def main(stories, release):
+    """Record the stories named, or all of them, in the folder of the current version.
+
+    A released version is recorded with its own code, and its folder only ever gains files.
+    """
+    asyncio.run(write(release or VERSION, stories or list(STORIES), Frozen()))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

@@ -1,4 +1,7 @@
-"""Runs that between them take every kind of step. A story's name is its run's id."""
+"""Runs that between them take every kind of step.
+
+A story is given its own name as the id for its run. If it uses another id, it returns that run.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -1,0 +1,39 @@
+"""`python -m tests.histories.play ADDRESS FOLDER STORY...` runs stories and exports each run.
+
+The recorder starts this with today's code or a release's, so it imports only what both have.
+"""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+
+from batonpass import Client, Plugin
+from batonpass.worker.serving import serving
+from tests.histories import limits, resumptions  # noqa: F401 (importing them adds their stories)
+from tests.histories.stories import STORIES, stopped
+
+STORY_SECONDS = 180
+
+
+async def play(address, folder, name):
+    tell, options = STORIES[name]
+    store = f"sqlite:///{folder / name}.db"
+    # The default identity holds the host's name.
+    client = await Client.connect(address, task_queue=name, store=store, identity="recorder")
+    async with serving(client, Plugin(store=store, **options)), asyncio.timeout(STORY_SECONDS):
+        run = await tell(client, name) or client.get(name)
+        await stopped(run)
+    await run.export(folder / f"{name}.json")
+    await client.store.close()
+    print(f"Recorded {name}", flush=True)
+
+
+async def main(address, folder, *names):
+    logging.disable(logging.ERROR)  # The stories' failures are meant.
+    for name in names:
+        await play(address, Path(folder), name)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
