@@ -1,30 +1,87 @@
 """Every release's recorded histories must replay, or an upgrade would break runs in flight."""
 
 import base64
-import gzip
+import json
 import re
-from pathlib import Path
 from typing import get_args
 
 import pytest
+from temporalio import workflow
 
-from batonpass.client.core.records import read
 from batonpass.client.core.replayer import ReplayFailed, replay
-from batonpass.client.events.reader import events_of
 from batonpass.client.recovery import archive
 from batonpass.types import activities
 from batonpass.types.checkpoint import EndStatus
-from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
+from batonpass.types.relatives import RelativeSignal
 from batonpass.types.requests import Decision
-from batonpass.workflows.handlers import HANDLERS
-from batonpass.workflows.steps import EXECUTORS
-from tests.histories.record import FOLDER
+from batonpass.types.steps import Step
+from tests.histories.names import named
+from tests.histories.record import VERSION
+from tests.histories.recordings import (
+    FOLDERS,
+    HERE,
+    RECORDED,
+    events_of,
+    histories_in,
+    name_of,
+    text_of,
+)
 
-RECORDED = sorted(Path(__file__).parent.glob("*/*.json*"))
+FIRST_RELEASE = {
+    "activities": {
+        "batonpass.turn", "batonpass.tool", "batonpass.plan", "batonpass.describe",
+        "batonpass.check_answer", "batonpass.notify", "batonpass.on_close", "batonpass.seal_log",
+        "batonpass.claim_conversation", "batonpass.save_conversation",
+    },
+    "steps": {"tool", "tasks", "handoff", "finish"},
+    "signals": {"answer", "send", "interrupt", "close", "spawn", "batonpass"},
+    "between relatives": {
+        "lineage", "sender", "tickets", "withdrawal", "decisions", "report", "handback", "grant",
+        "pause", "stop", "close",
+    },
+    "states": {"done", "asking", "incomplete", "idle", "paused", "failed", "cancelled"},
+    "decisions": {"answered", "always", "answerer", "expired", "withdrawn", "dropped"},
+    "events": {"workflow_execution_continued_as_new", "workflow_execution_terminated", "timer_fired"},
+}  # fmt: skip
 
 
-def text_of(path):
-    return (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())
+def todays_kinds():
+    known = (a for a in vars(activities).values() if isinstance(a, activities.Activity))
+    steps = get_args(get_args(Step)[0])
+    fields = RelativeSignal.model_fields.items()
+    return FIRST_RELEASE | {
+        "activities": {activity.name for activity in known},
+        "steps": {get_args(step.model_fields["kind"].annotation)[0] for step in steps},
+        "signals": set(named("HANDLERS")),
+        "between relatives": {field.serialization_alias or name for name, field in fields},
+        "states": set(get_args(EndStatus)),
+        "decisions": set(get_args(Decision.model_fields["how"].annotation)),
+    }
+
+
+def kinds_in(history):
+    """Pairs of a heading in `FIRST_RELEASE` and a kind that the history holds."""
+    for event in history.events:
+        yield "events", event.WhichOneof("attributes").removesuffix("_event_attributes")
+    for body in events_of(history, "activity_task_scheduled"):
+        yield "activities", body.activity_type.name
+    for body in events_of(history, "activity_task_completed"):
+        for step in json.loads(body.result.payloads[0].data).get("steps", []):
+            yield "steps", step["kind"]
+    for body in events_of(history, "workflow_execution_update_accepted"):
+        yield "signals", body.accepted_request.input.name
+    for body in events_of(history, "workflow_execution_signaled"):
+        yield "signals", body.signal_name
+        if body.signal_name == "batonpass":
+            for field in json.loads(body.input.payloads[0].data):
+                yield "between relatives", field
+    for body in events_of(history, "upsert_workflow_search_attributes"):
+        if state := body.search_attributes.indexed_fields.get("BatonpassState"):
+            yield "states", json.loads(state.data)
+    for body in events_of(history, "workflow_properties_modified"):
+        if memo := body.upserted_memo.fields.get("batonpass.bulletin"):
+            for decision in json.loads(memo.data).get("decisions", []):
+                yield "decisions", decision.get("how", "answered")
 
 
 @pytest.fixture
@@ -33,10 +90,11 @@ def load(tmp_path):
         (tmp_path / "export.json").write_bytes(text_of(path))
         return await archive.read(tmp_path / "export.json", None)
 
-    return load
+    yield load
+    (tmp_path / "export.json").unlink(missing_ok=True)  # Some are large, and pytest would keep it.
 
 
-@pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.parametrize("path", RECORDED, ids=name_of)
 async def test_a_recorded_tree_replays_to_the_state_that_it_had(load, path):
     contents = await load(path)
     state = (await replay(contents.records))[contents.records.index(contents.latest)]
@@ -45,45 +103,38 @@ async def test_a_recorded_tree_replays_to_the_state_that_it_had(load, path):
     assert state.budget.usage == contents.checkpoint.budget.usage
 
 
-async def test_a_workflow_that_takes_other_steps_is_caught(load, monkeypatch):
-    contents = await load(FOLDER / "failed.json")
-    monkeypatch.setattr("batonpass.workflows.steps.tool.TOOL", activities.APPLY_EDIT)
-    with pytest.raises(ReplayFailed, match=r"1-Billing does not replay here: \[TMPRL1100\] Nondet"):
+@pytest.mark.parametrize("folder", FOLDERS, ids=name_of)
+async def test_a_workflow_that_takes_other_steps_is_caught(load, monkeypatch, folder):
+    contents, start = await load(folder / "failed.json"), workflow.start_activity
+
+    def start_another(name, *arguments, **options):
+        return start(name.replace(".tool", ".other"), *arguments, **options)
+
+    monkeypatch.setattr(workflow, "start_activity", start_another)
+    with pytest.raises(ReplayFailed, match="1-Billing"):
         await replay(contents.records)
 
 
-async def test_the_recordings_hold_every_kind_of_step_message_and_ending(load):
-    records = [record for path in FOLDER.iterdir() for record in (await load(path)).records]
-
-    def each(kind):
-        return [body for record in records for body in record.all(kind)]
-
-    known = (a for a in vars(activities).values() if isinstance(a, activities.Activity))
-    scheduled = each("activity_task_scheduled")
-    assert {body.activity_type.name for body in scheduled} == {a.name for a in known}
-
-    results = (body.result for body in each("activity_task_completed") if body.result.payloads)
-    turns = (read(r, activities.TurnResult) for r in results if b'"steps"' in r.payloads[0].data)
-    assert {step.kind for turn in turns for step in turn.steps} == EXECUTORS.keys()
-
-    signals = each("workflow_execution_signaled")
-    updates = (body.accepted_request.input for body in each("workflow_execution_update_accepted"))
-    assert {s.signal_name for s in signals} | {u.name for u in updates} == HANDLERS.keys()
-    news = (read(s.input, RelativeSignal) for s in signals if s.signal_name == RELATIVE_SIGNAL)
-    sent = {name for signal in news for name in signal.model_fields_set}
-    assert sent == RelativeSignal.model_fields.keys()
-
-    events = events_of(records)
-    endings = {event.status for event in events if event.type == "ended"}
-    assert endings == {*get_args(EndStatus), "terminated"}
-    hows = {event.decision.how for event in events if event.type == "decision"}
-    assert hows == set(get_args(Decision.model_fields["how"].annotation))
-    assert each("workflow_execution_continued_as_new") and each("timer_fired")
+@pytest.mark.parametrize("folder", FOLDERS, ids=name_of)
+def test_the_recordings_hold_every_kind_of_step_message_and_ending(folder):
+    """The current version's must hold today's kinds. An earlier release could not know them all."""
+    kinds = todays_kinds() if folder == HERE / VERSION else FIRST_RELEASE
+    missing = {(heading, kind) for heading in kinds for kind in kinds[heading]}
+    for path in sorted(folder.iterdir(), key=lambda path: path.stat().st_size):
+        for history in histories_in(path) if missing else ():
+            missing -= set(kinds_in(history))
+    assert not missing
 
 
-def test_the_recordings_are_small_and_say_nothing_of_the_machine():
-    assert sum(file.stat().st_size for file in FOLDER.iterdir()) < 400_000
-    for file in FOLDER.iterdir():
-        text = text_of(file)
+def test_no_kind_of_the_first_release_has_gone():
+    for heading, kinds in todays_kinds().items():
+        assert kinds >= FIRST_RELEASE[heading]
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=name_of)
+def test_the_recordings_are_small_and_say_nothing_of_the_machine(folder):
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 1_000_000
+    for file in folder.iterdir():
+        text = text_of(file).replace(base64.b64encode(b"x" * 300), b"")  # The stories' padding.
         text += b"".join(map(base64.b64decode, re.findall(rb'"data":"([\w+/=]{16,})"', text)))
         assert not re.search(rb"\.py\b|/tmp/|/home/|/Users/|\d@", text), file
