@@ -13,8 +13,7 @@ from temporalio.converter import PayloadConverter
 
 from batonpass.types.relatives import RELATIVE_SIGNAL
 from batonpass.types.start import WORKFLOW
-from batonpass.workflows.display import current_details
-from batonpass.workflows.handlers import HANDLERS
+from batonpass.workflows.signals import SIGNALS
 
 METADATA_QUERY = "__temporal_workflow_metadata"
 
@@ -33,11 +32,11 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             return reply
         converter = PayloadConverter.default
         metadata = converter.from_payload(reply.payload, WorkflowMetadata)
-        metadata.current_details = current_details(workflow.instance().execution)
+        metadata.current_details = workflow.instance().display.details()
         definition = metadata.definition
         for menu in (definition.signal_definitions, definition.update_definitions):
             del menu[:]
-            for name in HANDLERS:
+            for name in SIGNALS:
                 if name != RELATIVE_SIGNAL:
                     menu.add(name=name)
         return RawValue(converter.to_payload(metadata))

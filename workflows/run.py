@@ -5,8 +5,7 @@ steps, recording each result as it lands. The turn activity decides what the ste
 workflow knows no agent, tool or prompt. All progress is in the checkpoint, so a retry or a
 continue-as-new is the same loop entered again.
 
-Beside the loop run the supervisor of children, the treasurer of the budget, the root's desk and
-the display for the Temporal UI.
+Each feature is a component in a folder of its own, and `_wire` gives each what it needs.
 """
 
 from collections.abc import Sequence
@@ -18,44 +17,26 @@ from temporalio.common import RawValue
 from batonpass.types.activities import ArtifactPage
 from batonpass.types.payloads import pack
 from batonpass.types.start import WORKFLOW
-from batonpass.workflows import (
-    bulletin,
-    conversation,
-    desk,
-    display,
-    ending,
-    handlers,
-    treasury,
-)
-from batonpass.workflows.children import component as children
-from batonpass.workflows.execution import Ending, Execution, Halted, wait
+from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.approvals.memo import MemoWriter
+from batonpass.workflows.budget.component import Budgets
+from batonpass.workflows.children.component import Children
+from batonpass.workflows.children.rules import TaskRules
+from batonpass.workflows.inbox.component import Inbox
 from batonpass.workflows.inbox.rules import is_awake
-from batonpass.workflows.opening import open_execution
-from batonpass.workflows.status import status_of
-from batonpass.workflows.steps import abandon, carry_out
+from batonpass.workflows.kernel.component import Component
+from batonpass.workflows.kernel.ending import Ending
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.waiting import Halted, wait
+from batonpass.workflows.lifecycle.component import Lifecycle
+from batonpass.workflows.lifecycle.continuing import Continuing
+from batonpass.workflows.lifecycle.opening import failed_execution, open_execution
+from batonpass.workflows.signals import Signals
+from batonpass.workflows.steps.runner import Steps
+from batonpass.workflows.steps.turn import Turns
+from batonpass.workflows.transcript.component import Transcript
 from batonpass.workflows.transcript.rules import page_of
-from batonpass.workflows.turn import refresh_profile, take_turn
-
-
-async def loop(run: Execution) -> None:
-    state = run.state
-    while not run.ending:
-        try:
-            if state.interrupted:
-                await abandon(run)
-            elif state.stale:
-                await refresh_profile(run)
-            elif state.steps:
-                await carry_out(run)
-            elif state.finish or state.closing:
-                await ending.finish(run)
-            elif is_awake(state):
-                await conversation.claim(run)
-                await take_turn(run)
-            else:
-                await ending.rest(run)
-        except Halted:
-            continue
+from batonpass.workflows.ui.component import Display
 
 
 # No sandbox: it guards against user code, of which none runs here, and it costs time in every run.
@@ -65,41 +46,91 @@ async def loop(run: Execution) -> None:
 )
 class AgentRun:
     @workflow.init
-    def __init__(self, *given: Any) -> None:
-        self.execution = open_execution(given)
+    def __init__(self, *arguments: Any) -> None:
+        try:
+            self._wire(open_execution(arguments))
+        except Exception as error:
+            self._wire(failed_execution(error))
 
     @workflow.run
-    async def run(self, *given: Any) -> Any:
-        run = self.execution
-        run.serve(children.supervise(run), "starting a child")
-        run.serve(treasury.keep_books(run), "its budget")
-        run.serve(desk.staff(run), "a request")
-        run.serve(bulletin.publish(run), "its bulletin")
-        run.serve(display.keep_current(run), "its display")
-        run.serve(ending.watch_history(run), "continuing as new")
-        looping = run.serve(loop(run), "its loop")
+    async def run(self, *arguments: Any) -> Any:
+        execution = self.execution
+        for component in self.components:
+            execution.background.start(component.run(), component.description)
+        looping = execution.background.start(self._loop(), "its loop")
         await wait(lambda: looping.done() or workflow.cancellation_reason() is not None)
         if not looping.done():
-            run.stop(Ending("cancelled", abort=True))
+            execution.stop(Ending("cancelled", abort=True))
             await wait(looping.done)
-        return await ending.wind_down(run)
+        return await self.lifecycle.end()
+
+    async def _loop(self) -> None:
+        state = self.execution.state
+        while not self.execution.ending:
+            try:
+                if state.interrupted:
+                    await self.steps.abandon()
+                elif state.stale:
+                    await self.turns.refresh_profile()
+                elif state.steps:
+                    await self.steps.carry_out()
+                elif state.finish or state.closing:
+                    await self.lifecycle.finish()
+                elif is_awake(state):
+                    await self.transcript.claim_conversation()
+                    await self.turns.take()
+                else:
+                    await self.lifecycle.idle()
+            except Halted:
+                continue
+
+    def _wire(self, execution: Execution) -> None:
+        def is_suspended() -> bool:
+            return approvals.is_waiting or transcript.waiting_for is not None
+
+        def are_quiet() -> bool:
+            return all(component.is_quiet() for component in self.components)
+
+        self.execution, tasks = execution, TaskRules(execution.state, execution.id)
+        self.approvals = approvals = Approvals(execution)
+        budgets = Budgets(execution, tasks, is_suspended)
+        self.transcript = transcript = Transcript(execution, budgets.rules)
+        self.turns = Turns(execution, budgets, transcript.rules)
+        children = Children(execution, tasks, budgets, approvals, self.turns.refresh_profile)
+        self.steps = Steps(execution, approvals, budgets, tasks, transcript.rules)
+        self.display = Display(execution, approvals, transcript)
+        self.lifecycle = Lifecycle(
+            execution, approvals, budgets, children, transcript, self.display, are_quiet
+        )
+        # They start in this order, and recorded histories depend on it. Add a new one at the end.
+        self.components: list[Component] = [
+            children,
+            budgets,
+            approvals,
+            MemoWriter(execution, approvals.rules),
+            self.display,
+            Continuing(execution, children),
+            self.lifecycle,
+        ]
+        inbox = Inbox(execution, children, budgets.rules, approvals)
+        self.signals = Signals(execution, approvals, inbox, self.components)
 
     # Dynamic and raw, because the SDK fails the workflow task if a signal's arguments do not fit.
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, payloads: Sequence[RawValue]) -> None:
-        await handlers.receive(self.execution, name, payloads)
+        await self.signals.receive(name, payloads)
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, payloads: Sequence[RawValue]) -> RawValue:
-        return pack(await handlers.receive(self.execution, name, payloads), whole=True)
+        return pack(await self.signals.receive(name, payloads), whole=True)
 
     @workflow.query(description="The open requests of the whole tree")
     def pending(self) -> list[Any]:
-        return [request.model_dump(mode="json") for request in self.execution.desk.pending()]
+        return [request.model_dump(mode="json") for request in self.approvals.rules.pending()]
 
     @workflow.query(description="This agent's state, usage, tasks and decisions")
     def status(self, to: Any = ()) -> RawValue:
-        return pack(status_of(self.execution, list(to)), whole=True)
+        return pack(self.display.status(list(to)), whole=True)
 
     @workflow.query(description="What a retry starts from")
     def checkpoint(self) -> RawValue:
@@ -107,7 +138,7 @@ class AgentRun:
 
     @workflow.query(description="A page of the transcript")
     def log(self, start: int = 0) -> RawValue:
-        return pack(self.execution.journal.page(start))
+        return pack(self.transcript.rules.page(start))
 
     @workflow.query(description="A page of the artifacts")
     def artifacts(self, start: int = 0) -> RawValue:

@@ -48,14 +48,14 @@ class Caller(Wire):
 
 
 class TranscriptTail(Wire):
-    """The end of a log. A worker that lacks what comes before `start` queries for it."""
+    """The end of a transcript. A worker that lacks what comes before `start` queries for it."""
 
     start: int = 0
     entries: list[Entry] = []
 
 
 class TranscriptPage(TranscriptTail):
-    """The `log` query's reply. If `start` is past what was asked for, `sealed` has the rest."""
+    """The `log` query's reply. If `start` is past what was asked for, `stored` has the rest."""
 
     stored: Annotated[list[Segment], stored_as("sealed")] = []
 

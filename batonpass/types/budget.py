@@ -60,7 +60,7 @@ class Share(Wire):
 
 
 class BorrowerState(Wire):
-    """Where a child stands, as its parent needs to know it."""
+    """What a child waits for, as its parent needs to know it."""
 
     wants: list[Need] = []
     stalled: bool = False
@@ -76,7 +76,7 @@ class Report(Wire):
     returned: Amounts = {}
     """Negative where a model call overshot the share."""
     grants: int = 0
-    """How many it had received. A report that crossed a grant says nothing of its standing."""
+    """How many it had received. A report sent before the latest has an outdated `borrower`."""
 
 
 class Grant(Wire):

@@ -70,7 +70,7 @@ class Profile(Wire):
 class Conversation(Wire):
     key: str
     base: int | None = None
-    """How much of the log came from earlier runs. None until it has been loaded."""
+    """How much of the transcript came from earlier runs. None until it has been loaded."""
     saved: int = 0
 
 
@@ -85,7 +85,7 @@ class Task(TaskInfo):
     execution: str | None = None
     """The first run id of its latest start."""
     lost: bool = False
-    """It closed without handing back, so `checkpoint` is out of date."""
+    """It closed without giving a result, so `checkpoint` is out of date."""
     checkpoint: "Checkpoint | None" = None
 
     def info(self) -> TaskInfo:
@@ -93,9 +93,10 @@ class Task(TaskInfo):
 
 
 class UnreadFailure(Wire):
-    """Steps with a failed child, filed at `at` in the log but not yet read by a model."""
+    """Steps with a failed child, whose results no model has read, so a retry can replace them."""
 
     at: int
+    """Where the results begin in the transcript."""
     steps: list[Step]
 
 
@@ -119,7 +120,7 @@ class Checkpoint(Wire):
     tasks: list[Task] = []
     artifacts: list[Artifact] = []
     unreturned: list[int] = []
-    """Which artifacts were made here since the last handback."""
+    """Which artifacts were made here since the last result went to the parent."""
     budget: Annotated[BudgetState, stored_as("accounts")] = BudgetState()
     approvals: Annotated[ApprovalsState, stored_as("desk")] = ApprovalsState()
     ignored: list[Ignored] = []

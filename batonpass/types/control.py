@@ -25,7 +25,7 @@ class InboxMessage(Wire):
 
 
 class Once(Addressed):
-    """An order that must not take effect twice."""
+    """A command that must not take effect twice."""
 
     id: str | None = Field(default=None, max_length=200)
     """A second delivery with this id is dropped."""

@@ -64,7 +64,7 @@ class Segment(Wire):
 
 
 class TranscriptState(Wire):
-    """An append-only transcript: the sealed segments, then the entries."""
+    """An append-only transcript: the stored segments, then the entries."""
 
     stored: Annotated[list[Segment], stored_as("sealed")] = []
     entries: list[Entry] = []

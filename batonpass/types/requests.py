@@ -32,7 +32,7 @@ class Ask(Question):
     expires_in: float | None = Field(default=None, gt=0, le=3e9)
     answer_type: str | None = None
     always_key: str | None = None
-    """Which tool a standing decision would cover. Without it, none can."""
+    """Which tool an "always" answer would cover. Without it, "always" is not allowed."""
 
 
 class Request(Question):
@@ -107,7 +107,7 @@ class Decision(Wire):
 
 
 class OpenRequest(Wire):
-    """A request as the root's desk holds it."""
+    """A request as the root holds it until it is decided."""
 
     request: Request
     answer_type: str | None = None
@@ -161,7 +161,7 @@ class Ignored(Wire):
 
 
 class RequestMemo(Wire):
-    """What has happened at a desk since its last bulletin, and what still waits there."""
+    """What has happened to a tree's requests since the last memo, and which still wait."""
 
     requests: list[Request] = []
     decisions: list[Decision] = []
@@ -175,7 +175,7 @@ class RequestMemo(Wire):
 
 
 class ApprovalsState(Wire):
-    """The desk's books."""
+    """A tree's requests and decisions. Only the root's checkpoint has any."""
 
     open: dict[str, OpenRequest] = {}
     decisions: list[Decision] = []

@@ -52,7 +52,7 @@ def todays_kinds():
     return FIRST_RELEASE | {
         "activities": {activity.name for activity in known},
         "steps": {get_args(step.model_fields["kind"].annotation)[0] for step in steps},
-        "signals": set(named("HANDLERS")),
+        "signals": set(named("SIGNALS")),
         "between relatives": {field.serialization_alias or name for name, field in fields},
         "states": set(get_args(EndStatus)),
         "decisions": set(get_args(Decision.model_fields["how"].annotation)),

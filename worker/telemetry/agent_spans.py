@@ -27,7 +27,8 @@ from batonpass.activities.telemetry import logs, spans
 from batonpass.types.base import digest
 from batonpass.types.requests import Decision
 from batonpass.types.start import WORKFLOW
-from batonpass.workflows.execution import Execution, wait
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.waiting import wait
 
 HEADER = "batonpass-trace"
 TEMPORAL_HEADER = "_tracer-data"

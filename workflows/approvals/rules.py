@@ -1,10 +1,15 @@
-"""The root's books: which requests are open in the tree, and how the others ended."""
+"""Which requests are open in a tree, which answers count, and how the other requests ended.
+
+Only the root holds requests. An agent that is started again asks again under the same request id,
+and then finds the request still open or is told its decision.
+"""
 
 from collections import deque
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
 
+from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
 from batonpass.types.requests import (
     Answer,
@@ -19,71 +24,73 @@ from batonpass.types.requests import (
 
 # Recorded histories depend on this: changing it needs a `workflow.patched` marker.
 EARLIER_BYTES = 16 * 2**10
-"""Each bulletin repeats the requests that still wait, so there is a limit to them."""
+"""Each memo repeats the requests that still wait, but only if they fit in this size."""
 
 
 class ApprovalRules:
-    def __init__(self, register: ApprovalsState) -> None:
-        self.books = register
-        self.outbox: list[Decision] = []
-        """Decisions that their agents have yet to be told."""
-        self.for_answerers = deque(ticket for ticket in register.open.values() if ticket.answerers)
+    def __init__(self, state: ApprovalsState) -> None:
+        self.state = state
+        self.undelivered: list[Decision] = []
+        """Decisions that have yet to be sent to the agents that asked."""
+        self.for_answerers = deque(each for each in state.open.values() if each.answerers)
+        """Requests that have yet to be put to their `answerer` functions."""
         self.news = RequestMemo()
-        """What no bulletin has told yet."""
+        """What has happened since the last memo."""
         self.changes = 0
-        self._ended = {decision.request.id: decision for decision in register.decisions}
+        """Goes up whenever the open requests change."""
+        self._ended = {decision.request.id: decision for decision in state.decisions}
 
     def pending(self) -> list[Request]:
-        return [ticket.request for ticket in self.books.open.values() if not ticket.answerers]
+        """The requests that wait for a person."""
+        return [each.request for each in self.state.open.values() if not each.answerers]
 
-    def open(self, ticket: OpenRequest, now: datetime) -> None:
-        """Agents ask again after each restart, so this may be a request that is known."""
-        id = ticket.request.id
+    def open(self, asked: OpenRequest, now: datetime) -> None:
+        id = asked.request.id
         if (decision := self._ended.get(id)) and decision.how != "dropped":
-            self.outbox.append(decision)
-        elif id not in self.books.open:
-            self.books.open[id] = ticket
+            self.undelivered.append(decision)
+        elif id not in self.state.open:
+            self.state.open[id] = asked
             self.changes += 1
-            if standing := self.books.always.get(ticket.always_key or ""):
-                self._follow(ticket, standing, now)
-            elif ticket.answerers:
-                self.for_answerers.append(ticket)
+            if always := self.state.always.get(asked.always_key or ""):
+                self._follow(asked, always, now)
+            elif asked.answerers:
+                self.for_answerers.append(asked)
             else:
-                self.show(ticket)
+                self.show(asked)
 
-    def holds(self, ticket: OpenRequest) -> bool:
-        return self.books.open.get(ticket.request.id) is ticket
+    def is_open(self, asked: OpenRequest) -> bool:
+        return self.state.open.get(asked.request.id) is asked
 
-    def show(self, ticket: OpenRequest) -> None:
+    def show(self, asked: OpenRequest) -> None:
         """Put a request before people, if it is still open."""
-        if not self.holds(ticket):
+        if not self.is_open(asked):
             return
-        ticket.answerers = []
-        self.news.requests.append(ticket.request)
+        asked.answerers = []
+        self.news.requests.append(asked.request)
         self.changes += 1
-        if ticket.notify:
-            self.books.notifications.append(Notification(request=ticket.request))
+        if asked.notify:
+            self.state.notifications.append(Notification(request=asked.request))
 
-    def collect(self) -> dict[str, list[Decision]]:
-        """Empty the outbox, sorted by the agent that is to be told."""
-        post: dict[str, list[Decision]] = {}
-        for decision in self.outbox:
-            post.setdefault(decision.request.run_id, []).append(decision)
-        self.outbox = []
-        return post
+    def take_undelivered(self) -> dict[str, list[Decision]]:
+        """The decisions to send, by the workflow id of the agent that asked."""
+        by_agent: dict[str, list[Decision]] = {}
+        for decision in self.undelivered:
+            by_agent.setdefault(decision.request.run_id, []).append(decision)
+        self.undelivered = []
+        return by_agent
 
     def has_news(self) -> bool:
         return bool(self.news.requests or self.news.decisions or self.news.ignored)
 
-    def bulletin(self) -> RequestMemo:
-        """Take the news. A request that has come and gone is told only by its decision."""
-        news, self.news = self.news, RequestMemo()
-        new, pending = {request.id for request in news.requests}, self.pending()
-        news.requests = [request for request in pending if request.id in new]
+    def take_memo(self) -> RequestMemo:
+        """A request that has opened and ended since the last memo shows only as a decision."""
+        memo, self.news = self.news, RequestMemo()
+        new, pending = {request.id for request in memo.requests}, self.pending()
+        memo.requests = [request for request in pending if request.id in new]
         earlier = [request for request in pending if request.id not in new]
         sizes = accumulate(len(request.encode()) for request in earlier)
-        news.earlier = earlier if all(size <= EARLIER_BYTES for size in sizes) else None
-        return news
+        memo.earlier = earlier if all(size <= EARLIER_BYTES for size in sizes) else None
+        return memo
 
     def earlier(self, answer: Answer) -> Decision | None:
         """The decision that this very answer made, if it has been delivered before."""
@@ -92,7 +99,7 @@ class ApprovalRules:
 
     def how_it_ended(self, id: str) -> str | None:
         decision = self._ended.get(id)
-        if decision is None or id in self.books.open:
+        if decision is None or id in self.state.open:
             return None
         if decision.how == "expired":
             return f"request {id} has expired"
@@ -101,75 +108,85 @@ class ApprovalRules:
         verdict = "yes" if decision.ok else "no"
         return f"request {id} was already answered by {decision.by or 'someone'} ({verdict})"
 
-    def admit(self, answer: Answer, now: datetime) -> OpenRequest:
-        """The ticket that an answer can settle, as far as can be told without users' types."""
+    def request_for(self, answer: Answer, now: datetime) -> OpenRequest:
+        """The request that an answer settles. Raises `Refused` if it fits none.
+
+        Only a worker can check the answer against the user's own types.
+        """
         if not answer.id:
             raise Refused("malformed: id: Field required")
         self.expire(now)
         if cause := self.how_it_ended(answer.id):
             raise Refused(cause)
-        ticket = self.books.open.get(answer.id)
-        if ticket is None:
+        asked = self.state.open.get(answer.id)
+        if asked is None:
             raise Refused(f"no such request: {answer.id!r}")
-        if misfit := ticket.misfit(answer):
+        if misfit := asked.misfit(answer):
             raise Refused(misfit)
-        return ticket
+        return asked
 
     def settle(self, answer: Answer, now: datetime, **fields: Any) -> Decision:
-        ticket = self.admit(answer, now)
+        asked = self.request_for(answer, now)
         fields |= {
             name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
         }
-        decision = self._close(ticket, now, answer.ok, answer.arguments, **fields)
-        if answer.always and ticket.always_key:
-            self.books.always[ticket.always_key] = decision
-            for other in list(self.books.open.values()):
-                if other.always_key == ticket.always_key:
+        decision = self._close(asked, now, answer.ok, answer.arguments, **fields)
+        if answer.always and asked.always_key:
+            self.state.always[asked.always_key] = decision
+            for other in list(self.state.open.values()):
+                if other.always_key == asked.always_key:
                     self._follow(other, decision, now)
         return decision
 
-    def withdraw(self, order: Withdrawal, now: datetime) -> None:
-        for ticket in list(self.books.open.values()):
-            position = ticket.request.position
-            if (position[: len(order.position)] if order.below else position) == order.position:
-                self._close(ticket, now, False, how=order.how, reason=order.reason, by=order.by)
+    def withdraw(self, withdrawal: Withdrawal, now: datetime) -> None:
+        depth = len(withdrawal.position) if withdrawal.below else None
+        fields = withdrawal.model_dump(include={"how", "reason", "by"})
+        for asked in list(self.state.open.values()):
+            if asked.request.position[:depth] == withdrawal.position:
+                self._close(asked, now, False, **fields)
 
     def next_expiry(self) -> datetime | None:
-        times = (ticket.request.expires_at for ticket in self.books.open.values())
+        times = (asked.request.expires_at for asked in self.state.open.values())
         return min(filter(None, times), default=None)
 
     def expire(self, now: datetime) -> None:
-        for ticket in list(self.books.open.values()):
-            if ticket.request.expires_at and ticket.request.expires_at <= now:
-                self._close(ticket, now, False, how="expired", reason="nobody answered in time")
+        for asked in list(self.state.open.values()):
+            if asked.request.expires_at and asked.request.expires_at <= now:
+                self._close(asked, now, False, how="expired", reason="nobody answered in time")
 
-    def _follow(self, ticket: OpenRequest, standing: Decision, now: datetime) -> None:
-        self._close(ticket, now, standing.ok, how="always", by=standing.by, reason=standing.reason)
+    def _follow(self, asked: OpenRequest, always: Decision, now: datetime) -> None:
+        self._close(asked, now, always.ok, how="always", by=always.by, reason=always.reason)
 
     def _close(
         self,
-        ticket: OpenRequest,
+        asked: OpenRequest,
         now: datetime,
         ok: bool,
         edited: dict[str, Any] | None = None,
         **fields: Any,
     ) -> Decision:
-        request = ticket.request
+        request = asked.request
         arguments = request.arguments if edited is None else edited
         decision = Decision(request=request, ok=ok, at=now, arguments=arguments, **fields)
-        del self.books.open[request.id]
-        self.books.decisions.append(decision)
+        del self.state.open[request.id]
+        self.state.decisions.append(decision)
         self.news.decisions.append(decision)
         self._ended[request.id] = decision
         self.changes += 1
-        for notice in self.books.notifications:
-            if notice.request.id == request.id and notice.decision is None:
-                notice.decision = decision
+        for notification in self.state.notifications:
+            if notification.request.id == request.id and notification.decision is None:
+                notification.decision = decision
         if decision.how != "dropped":
-            self.outbox.append(decision)
+            self.undelivered.append(decision)
         return decision
 
 
-def needs_types(ticket: OpenRequest, answer: Answer) -> bool:
-    """Whether only a worker can say if the answer fits."""
-    return answer.ok and (answer.arguments is not None or ticket.answer_type is not None)
+def needs_types(asked: OpenRequest, answer: Answer) -> bool:
+    """Whether only a worker, which has the user's types, can say if the answer fits."""
+    return answer.ok and (answer.arguments is not None or asked.answer_type is not None)
+
+
+def answerers(state: Checkpoint) -> list[str]:
+    """The agents whose `answerer` functions cover this agent's requests, nearest first."""
+    above = state.place.answerers if state.place else []
+    return list(dict.fromkeys([state.agent, *above] if state.profile.has_answerer else above))

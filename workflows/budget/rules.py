@@ -41,8 +41,8 @@ Verdict = Literal[True] | Limit | None
 
 
 class BudgetRules:
-    def __init__(self, accounts: BudgetState, path: list[str]) -> None:
-        self.accounts = accounts
+    def __init__(self, state: BudgetState, path: list[str]) -> None:
+        self.state = state
         self.root_agent = path[0]
         self.depth = len(path) - 1
         self.turn_in_flight = False
@@ -50,26 +50,26 @@ class BudgetRules:
 
     def enter(self, agent: str, budget: Budget | None = None) -> None:
         """Note that an agent has the conversation, and its budget if that is known."""
-        books = self.accounts
-        if agent not in books.scopes:
-            books.scopes[agent] = Scope(usage_before=books.usage, seconds_before=books.seconds)
-        elif budget is None or budget == books.scopes[agent].budget:
+        state = self.state
+        if agent not in state.scopes:
+            state.scopes[agent] = Scope(usage_before=state.usage, seconds_before=state.seconds)
+        elif budget is None or budget == state.scopes[agent].budget:
             return
-        books.scopes[agent].budget = budget or Budget()
+        state.scopes[agent].budget = budget or Budget()
         self._caps = self._read_caps()
 
     def budget_of(self, agent: str) -> Budget:
-        """Its own as far as that is known, under the run's and a retry's."""
-        books = self.accounts
-        budget = books.scopes[agent].budget
-        if agent == next(iter(books.scopes)):
-            budget = budget.updated(books.of_run)
-        return budget.updated(books.of_retry)
+        """The agent's own budget as far as it is known, overridden by the run's and a retry's."""
+        state = self.state
+        budget = state.scopes[agent].budget
+        if agent == next(iter(state.scopes)):
+            budget = budget.updated(state.of_run)
+        return budget.updated(state.of_retry)
 
     def _read_caps(self) -> dict[str, tuple[float, Limit]]:
         """For each field, the tightest limit and the total at which it is reached."""
         caps: dict[str, tuple[float, Limit]] = {}
-        for agent, scope in self.accounts.scopes.items():
+        for agent, scope in self.state.scopes.items():
             before = {"seconds": scope.seconds_before, "depth": self.depth}
             for name, value in self.budget_of(agent).model_dump(exclude_none=True).items():
                 counter = name.removeprefix("max_")
@@ -82,24 +82,24 @@ class BudgetRules:
         return caps
 
     def _limited(self) -> list[Resource]:
-        share = self.accounts.share.amounts
+        share = self.state.share.amounts
         return [each for each in get_args(Resource) if each in self._caps or each in share]
 
     def _spent(self, resource: Resource) -> int:
-        spent: int = getattr(self.accounts.usage, resource)
+        spent: int = getattr(self.state.usage, resource)
         return spent + (resource == "turns" and self.turn_in_flight)
 
     def _committed(self, resource: Resource) -> int:
-        loans = self.accounts.loans.values()
+        loans = self.state.loans.values()
         return self._spent(resource) + sum(loan.amounts.get(resource, 0) for loan in loans)
 
     def room(self, resource: Resource) -> float:
         own = self._caps[resource][0] if resource in self._caps else float("inf")
-        ceiling = min(own, self.accounts.share.amounts.get(resource, own))
+        ceiling = min(own, self.state.share.amounts.get(resource, own))
         return ceiling if ceiling == float("inf") else ceiling - self._committed(resource)
 
     def _busy_loans(self) -> Iterator[Loan]:
-        loans = self.accounts.loans.values()
+        loans = self.state.loans.values()
         return (
             loan for loan in loans if not (loan.borrower.stalled or loan.borrower.waits_for_person)
         )
@@ -117,16 +117,21 @@ class BudgetRules:
         for resource in own:
             if self._committed(resource) >= self._caps[resource][0]:
                 return self._caps[resource][1]
-        return self.accounts.refused.get(need)
+        return self.state.refused.get(need)
 
     def default_turns_limit(self, agent: str) -> Limit | None:
-        if "turns" in self._limited() or self.accounts.scopes[agent].own_turns < DEFAULT_TURNS:
+        if "turns" in self._limited() or self.state.scopes[agent].own_turns < DEFAULT_TURNS:
             return None
         return Limit(name="max_turns", value=DEFAULT_TURNS, agent=agent, depth=self.depth)
 
+    def renew_default_turns(self) -> None:
+        """A long-lived agent gets the default number of turns for each message."""
+        for scope in self.state.scopes.values():
+            scope.own_turns = 0
+
     def _max_depth(self) -> Limit | None:
         own = self._caps["depth"][1] if "depth" in self._caps else None
-        limits = filter(None, [self.accounts.share.max_depth, own])
+        limits = filter(None, [self.state.share.max_depth, own])
         return min(limits, key=lambda limit: limit.depth + limit.value, default=None)
 
     def depth_limit(self) -> Limit | None:
@@ -137,7 +142,7 @@ class BudgetRules:
 
     def _max_concurrent(self) -> int | None:
         own = int(self._caps["concurrent"][0]) if "concurrent" in self._caps else None
-        return min(filter(None, [self.accounts.share.max_concurrent, own]), default=None)
+        return min(filter(None, [self.state.share.max_concurrent, own]), default=None)
 
     @property
     def concurrency(self) -> int:
@@ -145,7 +150,7 @@ class BudgetRules:
 
     @property
     def deadline(self) -> tuple[float, Limit] | None:
-        """The reading of `accounts.seconds` at which time is up."""
+        """The reading of `state.seconds` at which time is up."""
         return self._caps.get("seconds")
 
     def owns(self, limit: Limit) -> bool:
@@ -156,28 +161,28 @@ class BudgetRules:
 
     def lend(self, number: int, among: int) -> Share:
         """Open a loan for one of `among` children that are about to start."""
-        self.accounts.loans.pop(number, None)
+        self.state.loans.pop(number, None)
         # Most children have none of their own, and one that does can ask.
         amounts = {
             each: 0 if each == "children" else max(0, int(self.room(each)) // (among + 1))
             for each in self._limited()
         }
-        self.accounts.loans[number] = Loan(amounts=dict(amounts))
+        self.state.loans[number] = Loan(amounts=dict(amounts))
         return Share(
             amounts=amounts,
             max_depth=self._max_depth(),
             max_concurrent=self._max_concurrent(),
-            metered=bool(amounts or self.deadline or self.accounts.share.metered),
+            metered=bool(amounts or self.deadline or self.state.share.metered),
         )
 
     def hear(self, number: int, report: Report) -> None:
-        if loan := self.accounts.loans.get(number):
+        if loan := self.state.loans.get(number):
             _add(loan.amounts, report.returned, -1)
             if report.grants == loan.grants:
                 loan.borrower = report.borrower
 
     def _asked(self) -> list[tuple[int, Need]]:
-        loans = self.accounts.loans.items()
+        loans = self.state.loans.items()
         return [(number, need) for number, loan in loans for need in loan.borrower.wants]
 
     def can_answer(self) -> bool:
@@ -186,7 +191,7 @@ class BudgetRules:
     def answer(self) -> None:
         """Grant or refuse what children want, as far as that can be decided."""
         for number, need in self._asked():
-            loan = self.accounts.loans[number]
+            loan = self.state.loans[number]
             if not loan.borrower.wants or not (verdict := self.verdict(need)):
                 continue
             if verdict is True:
@@ -203,57 +208,59 @@ class BudgetRules:
 
     def forfeit(self, number: int) -> None:
         """A child vanished, so all that it was lent counts as spent."""
-        if loan := self.accounts.loans.get(number):
+        if loan := self.state.loans.get(number):
             loan.borrower = BorrowerState(stalled=True)
 
     # As a child.
 
-    def _standing(self, own: Collection[Need], paused: bool) -> BorrowerState:
+    def _as_borrower(self, own: Collection[Need], waits_for_person: bool) -> BorrowerState:
         needs = {*own, *(need for _, need in self._asked())}
         wants = sorted(need for need in needs if self.verdict(need) is None)
         stalled = bool(wants) and len(wants) == len(needs) and not any(self._busy_loans())
         # Asking is no use where this agent's own budget is what binds.
         wants = [need for need in wants if self._share_lacks(need)]
         return BorrowerState(
-            wants=wants, stalled=stalled and bool(wants), waits_for_person=paused and not needs
+            wants=wants,
+            stalled=stalled and bool(wants),
+            waits_for_person=waits_for_person and not needs,
         )
 
     def _share_lacks(self, need: Need) -> bool:
-        share = self.accounts.share.amounts
-        return need not in self.accounts.refused and any(
+        share = self.state.share.amounts
+        return need not in self.state.refused and any(
             share[each] <= self._committed(each) for each in TAKES[need] if each in share
         )
 
-    def report(self, own: Collection[Need], paused: bool) -> Report | None:
+    def report(self, own: Collection[Need], waits_for_person: bool) -> Report | None:
         """What the parent has yet to hear, given what this agent's own steps wait for."""
-        books = self.accounts
-        if not books.share.metered:
+        state = self.state
+        if not state.share.metered:
             return None
-        standing = self._standing(own, paused)
-        at_rest = standing.stalled or standing.waits_for_person
-        spare = {each: most - self._committed(each) for each, most in books.share.amounts.items()}
+        borrower = self._as_borrower(own, waits_for_person)
+        at_rest = borrower.stalled or borrower.waits_for_person
+        spare = {each: most - self._committed(each) for each, most in state.share.amounts.items()}
         # An overshoot is reported at once, so that the parent does not lend what is gone.
         returned = {each: n for each, n in spare.items() if n < 0 or (n and at_rest)}
-        if standing == books.reported and not returned:
+        if borrower == state.reported and not returned:
             return None
-        return Report(borrower=standing, returned=returned, grants=books.grants)
+        return Report(borrower=borrower, returned=returned, grants=state.grants)
 
     def sent(self, report: Report) -> None:
-        _add(self.accounts.share.amounts, report.returned, -1)
-        self.accounts.reported = report.borrower
+        _add(self.state.share.amounts, report.returned, -1)
+        self.state.reported = report.borrower
 
     def receive(self, grant: Grant) -> None:
-        books = self.accounts
-        _add(books.share.amounts, grant.amounts)
-        books.refused.update(grant.refused)
-        books.reported, books.grants = BorrowerState(), books.grants + 1
+        state = self.state
+        _add(state.share.amounts, grant.amounts)
+        state.refused.update(grant.refused)
+        state.reported, state.grants = BorrowerState(), state.grants + 1
 
 
-def borrow(accounts: BudgetState, share: Share) -> None:
-    """Begin a child's start with a new share."""
-    ceilings = {each: getattr(accounts.usage, each) + n for each, n in share.amounts.items()}
-    accounts.share = share.model_copy(update={"amounts": ceilings})
-    accounts.refused, accounts.grants, accounts.reported = {}, 0, BorrowerState()
+def borrow(state: BudgetState, share: Share) -> None:
+    """Each start of a child comes with a new share, which is on top of what it has spent."""
+    ceilings = {each: getattr(state.usage, each) + n for each, n in share.amounts.items()}
+    state.share = share.model_copy(update={"amounts": ceilings})
+    state.refused, state.grants, state.reported = {}, 0, BorrowerState()
 
 
 def _add(amounts: Amounts, change: Amounts, sign: int = 1) -> None:

@@ -6,14 +6,14 @@ from batonpass.types.result import TaskInfo
 from batonpass.workflows.artifacts.rules import ArtifactRules
 
 
-def report_task(task: Task, shelf: ArtifactRules) -> str:
+def report_task(task: Task, artifacts: ArtifactRules) -> str:
     parts = [_outcome(task)]
     if task.mode == "bidirectional":
         heading = (
             f"Task {task.id}, from {task.executor}: {_CONDITIONS.get(task.status, task.status)}"
         )
         parts.insert(0, heading)
-    if returned := shelf.pick(task.versions.items()):
+    if returned := artifacts.pick(task.versions.items()):
         parts.append(f"Artifacts: {'; '.join(artifact.label for artifact in returned)}")
     return "\n\n".join(parts)
 

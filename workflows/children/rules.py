@@ -16,16 +16,24 @@ MAX_ID_BYTES = 255
 
 
 class TaskRules:
-    def __init__(self, state: Checkpoint, run_id: str, shelf: ArtifactRules | None = None) -> None:
+    def __init__(self, state: Checkpoint, run_id: str) -> None:
         self.state, self.run_id = state, run_id
-        self.shelf = shelf or ArtifactRules(state)
-        # Those that were paused half-way come first, or a serial agent would be at two at once.
+        self.artifacts = ArtifactRules(state)
+        # Tasks that were paused half-way come first. Otherwise a `serial` agent could begin a
+        # second task before it has finished the first.
         queued = (task for task in state.tasks if task.status == "queued")
         self.queue = {t.number: t for t in sorted(queued, key=lambda task: not task.delivered)}
         self.running: dict[int, Task] = {}
 
     def __getitem__(self, number: int) -> Task:
         return self.state.tasks[number - 1]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.running or self.queue)
+
+    def open_spawned(self) -> list[Task]:
+        return [t for t in self.state.tasks if t.mode == "spawned" and t.status in OPEN]
 
     def of(self, step: RunTasks) -> list[Task]:
         return [self[number] for number in step.numbers]
@@ -55,7 +63,7 @@ class TaskRules:
     def add(self, assignment: Assignment) -> Task:
         number = len(self.state.tasks) + 1
         task = Task(
-            id=assignment.task_id or self._mint(assignment.agent, number),
+            id=assignment.task_id or self._new_id(assignment.agent, number),
             number=number,
             run_id=child_id(self.run_id, number, assignment.agent),
             mode=assignment.mode,
@@ -67,9 +75,9 @@ class TaskRules:
         self.mark(task, "queued")
         return task
 
-    def _mint(self, agent: str, number: int) -> str:
+    def _new_id(self, agent: str, number: int) -> str:
         id = f"task-{'.'.join(map(str, [*self.state.position, number]))}"
-        # Models imitate these ids, and a follow-up must find the right task.
+        # A model may have chosen this very id for another task, since models imitate ours.
         while self.find(id, agent, "bidirectional"):
             id += "b"
         return id
@@ -98,27 +106,25 @@ class TaskRules:
 
     def briefing(self, task: Task) -> tuple[str, list[Artifact]]:
         """A task's input and artifacts, with those of the tasks that it depends on."""
-        text, latest = task.assignment.input, self.shelf.latest
+        text, latest = task.assignment.input, self.artifacts.latest
         wanted = {(name, latest[name].version) for name in task.assignment.artifacts}
         for earlier in (self[number] for number in task.after):
             text += f"\n\nResult of {earlier.id} ({earlier.executor}):\n{as_text(earlier.output)}"
             wanted.update(earlier.versions.items())
-        return text, self.shelf.pick(wanted)
+        return text, self.artifacts.pick(wanted)
 
-    def take_back(self, task: Task, handback: ChildResult) -> None:
-        books = self.state.budget
-        books.loans.pop(task.number, None)
-        books.usage += handback.usage - task.usage
-        task.versions |= {a.name: a.version for a in map(self.shelf.add, handback.artifacts)}
+    def take_back(self, task: Task, result: ChildResult) -> None:
+        budget = self.state.budget
+        budget.loans.pop(task.number, None)
+        budget.usage += result.usage - task.usage
+        task.versions |= {a.name: a.version for a in map(self.artifacts.add, result.artifacts)}
         task.artifacts = list(task.versions)
-        task.usage, task.output, task.limit = handback.usage, handback.output, handback.limit
-        task.tasks, task.checkpoint = handback.tasks, handback.checkpoint
-        task.unread = handback.unread
+        task.usage, task.output, task.limit = result.usage, result.output, result.limit
+        task.tasks, task.checkpoint = result.tasks, result.checkpoint
+        task.unread = result.unread
         task.delivered, task.lost = True, False
-        task.assignment.return_to = handback.return_to or task.assignment.return_to
-        self.mark(
-            task, "queued" if handback.status == "paused" else handback.status, handback.reason
-        )
+        task.assignment.return_to = result.return_to or task.assignment.return_to
+        self.mark(task, "queued" if result.status == "paused" else result.status, result.reason)
 
     def count(self, task: Task) -> None:
         if not task.counted:
@@ -127,7 +133,7 @@ class TaskRules:
 
 
 def child_id(parent_id: str, number: int, agent: str) -> str:
-    """Reads as a path. Where that is too long for PostgreSQL, a digest stands for its middle."""
+    """A path such as `ticket-42/1-Billing`. If too long for PostgreSQL, its middle is a digest."""
     own = f"/{number}-{shorten(re.sub(r'[^A-Za-z0-9_-]', '_', agent), 64)}"
     if len((parent_id + own).encode()) > MAX_ID_BYTES:
         parent_id = f"{shorten(parent_id, 120)}{digest(parent_id, length=16)}"

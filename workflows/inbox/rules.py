@@ -1,4 +1,4 @@
-"""Orders from outside. They change only a checkpoint, so parked agents can take them too."""
+"""What each command does. It changes only a checkpoint, so a parked agent can take it too."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ class Closed(Refused):
 
 def is_awake(state: Checkpoint) -> bool:
     """Whether the agent itself has something to do."""
-    waking = any(letter.wake for letter in state.inbox)
+    waking = any(message.wake for message in state.inbox)
     return not state.idle or waking or state.closing or state.interrupted
 
 
@@ -29,13 +29,13 @@ def has_work(state: Checkpoint) -> bool:
     return is_awake(state) or state.stale or any(t.status == "queued" for t in state.tasks)
 
 
-def is_repeat(state: Checkpoint, order: Once) -> bool:
-    return order.id in state.seen_ids
+def is_repeat(state: Checkpoint, command: Once) -> bool:
+    return command.id in state.seen_ids
 
 
-def remember(state: Checkpoint, order: Once) -> None:
-    if order.id:
-        state.seen_ids = [*state.seen_ids, order.id][-REMEMBERED_IDS:]
+def remember(state: Checkpoint, command: Once) -> None:
+    if command.id:
+        state.seen_ids = [*state.seen_ids, command.id][-REMEMBERED_IDS:]
 
 
 def send(state: Checkpoint, message: Send) -> None:
@@ -48,8 +48,8 @@ def send(state: Checkpoint, message: Send) -> None:
 
 
 def interrupt(state: Checkpoint) -> None:
-    for letter in state.inbox:
-        letter.wake = False
+    for message in state.inbox:
+        message.wake = False
     state.interrupted = state.interrupted or not state.idle
 
 
@@ -59,26 +59,28 @@ def close(state: Checkpoint) -> None:
         state.closing = True
 
 
-def spawn(tasks: TaskRules, order: Spawn, ledger: BudgetRules | None) -> Task:
-    """Without the parent's `ledger`, a limit shows only later, as an incomplete task."""
+def spawn(tasks: TaskRules, command: Spawn, budget: BudgetRules | None) -> Task:
+    """Without the parent's `budget`, a limit shows only later, as an incomplete task."""
     state = tasks.state
-    if existing := tasks.find(order.task_id, order.agent, "spawned"):
+    if existing := tasks.find(command.task_id, command.agent, "spawned"):
         return existing
     if state.closing:
         raise Closed(f"{state.agent} is closed")
-    if ledger and isinstance(limit := ledger.depth_limit() or ledger.verdict("child"), Limit):
+    if budget and isinstance(limit := budget.depth_limit() or budget.verdict("child"), Limit):
         raise Refused(str(limit))
-    task = tasks.add(Assignment(agent=order.agent, input="", mode="spawned", task_id=order.task_id))
+    task = tasks.add(
+        Assignment(agent=command.agent, input="", mode="spawned", task_id=command.task_id)
+    )
     child = Checkpoint(
         origin=state.origin,
-        agent=order.agent,
-        first_agent=order.agent,
+        agent=command.agent,
+        first_agent=command.agent,
         long_lived=True,
         idle=True,
         stale=True,
-        inbox=[InboxMessage(text=order.input)] if order.input else [],
+        inbox=[InboxMessage(text=command.input)] if command.input else [],
     )
-    child.budget.of_run = order.budget
+    child.budget.of_run = command.budget
     task.checkpoint, task.delivered = child, True
     return task
 

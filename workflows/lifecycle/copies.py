@@ -43,11 +43,11 @@ def rename(root: Checkpoint, run_id: str) -> None:
         request.root_id, request.run_id = run_id, ids.get(request.run_id, request.run_id)
 
 
-def _requests(desk: ApprovalsState) -> list[Request]:
+def _requests(approvals: ApprovalsState) -> list[Request]:
     holders: list[OpenRequest | Decision | Notification] = [
-        *desk.open.values(),
-        *desk.decisions,
-        *desk.notifications,
+        *approvals.open.values(),
+        *approvals.decisions,
+        *approvals.notifications,
     ]
     return [each.request for each in holders]
 

@@ -1,4 +1,4 @@
-"""How a checkpoint begins, is handed back, and is taken up again."""
+"""How a checkpoint begins, how it becomes a result, and how a retry takes it up again."""
 
 from batonpass.types.base import digest
 from batonpass.types.budget import Limit
@@ -30,56 +30,56 @@ MAX_CONVERSATION_KEY = 1_000
 UNFINISHED = ("failed", "cancelled", "incomplete", "skipped")
 
 
-def origin_of(given: RunInput, root_id: str, lineage: str) -> Origin:
+def origin_of(start: RunInput, root_id: str, lineage: str) -> Origin:
     shared = Origin.model_fields.keys() & RunInput.model_fields.keys()
-    return Origin(root_id=root_id, lineage=lineage, **{n: getattr(given, n) for n in shared})
+    return Origin(root_id=root_id, lineage=lineage, **{n: getattr(start, n) for n in shared})
 
 
-def begin(given: RunInput, run_id: str, lineage: str) -> Checkpoint:
+def begin(start: RunInput, run_id: str, lineage: str) -> Checkpoint:
     """The state for a fresh run, a child or a retry."""
-    state = given.checkpoint or _fresh(given, origin_of(given, run_id, lineage))
-    if given.task:
-        state.origin, state.place = given.task.origin, given.task.place
-        borrow(state.budget, given.task.share)
-        if given.task.conversation and not state.conversation:
-            state.conversation = Conversation(key=given.task.conversation)
-    elif given.checkpoint:
-        _retry(state, given, run_id, lineage)
-    shelf = ArtifactRules(state)
-    artifacts = [shelf.receive(artifact) for artifact in given.artifacts]
-    if given.input:
-        text = shelf.cap(given.input, MAX_INPUT_CHARS, "input")
+    state = start.checkpoint or _fresh(start, origin_of(start, run_id, lineage))
+    if start.task:
+        state.origin, state.place = start.task.origin, start.task.place
+        borrow(state.budget, start.task.share)
+        if start.task.conversation and not state.conversation:
+            state.conversation = Conversation(key=start.task.conversation)
+    elif start.checkpoint:
+        _retry(state, start, run_id, lineage)
+    held = ArtifactRules(state)
+    artifacts = [held.receive(artifact) for artifact in start.artifacts]
+    if start.input:
+        text = held.cap(start.input, MAX_INPUT_CHARS, "input")
         state.inbox.append(InboxMessage(text=present(text, artifacts)))
     elif artifacts:
         state.inbox.append(InboxMessage(text=present("", artifacts), wake=False))
     return state
 
 
-def _fresh(given: RunInput, origin: Origin) -> Checkpoint:
-    state = Checkpoint(origin=origin, agent=given.agent, first_agent=given.agent)
-    state.budget.of_run = given.budget
-    state.long_lived = state.idle = state.stale = given.long_lived
-    if given.conversation_id:
-        state.conversation = Conversation(key=conversation_key(given.conversation_id, []))
+def _fresh(start: RunInput, origin: Origin) -> Checkpoint:
+    state = Checkpoint(origin=origin, agent=start.agent, first_agent=start.agent)
+    state.budget.of_run = start.budget
+    state.long_lived = state.idle = state.stale = start.long_lived
+    if start.conversation_id:
+        state.conversation = Conversation(key=conversation_key(start.conversation_id, []))
     return state
 
 
 def conversation_key(conversation_id: str, subagents: list[str]) -> str:
-    """No id that a caller chooses can spell a subagent's key."""
+    """The store's key. Slashes are escaped, so no id of a caller's names a subagent's."""
     parts = [conversation_id, *subagents]
     key = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
-    # No escaped id holds "%#".
+    # No escaped id contains "%#", so a shortened key is never taken for another.
     return key if len(key) <= MAX_CONVERSATION_KEY else f"%#{digest(key)}"
 
 
-def _retry(state: Checkpoint, given: RunInput, run_id: str, lineage: str) -> None:
+def _retry(state: Checkpoint, start: RunInput, run_id: str, lineage: str) -> None:
     if state.place:
         raise Refused(f"this checkpoint is a child's; retry its root, {state.origin.root_id}")
     # A fork has no lineage yet, so that none of the original's approvals or keys fit it.
     state.origin.root_id, state.origin.lineage = run_id, state.origin.lineage or lineage
-    state.origin.model_override = given.model_override or state.origin.model_override
-    state.origin.private = state.origin.private if given.private is None else given.private
-    state.budget.of_retry = state.budget.of_retry.updated(given.budget)
+    state.origin.model_override = start.model_override or state.origin.model_override
+    state.origin.private = state.origin.private if start.private is None else start.private
+    state.budget.of_retry = state.budget.of_retry.updated(start.budget)
     reopen(state)
 
 
@@ -129,7 +129,7 @@ def unaccounted(state: Checkpoint) -> list[Task]:
 
 
 def requeue(state: Checkpoint, task: Task) -> None:
-    """As if its latest start had never been."""
+    """Queue a task again, as if its latest start had never happened."""
     state.budget.loans.pop(task.number, None)
     task.status, task.reason, task.execution, task.lost = "queued", None, None, False
 
@@ -137,7 +137,7 @@ def requeue(state: Checkpoint, task: Task) -> None:
 def child_result(
     state: Checkpoint, status: EndStatus, reason: str | None = None, limit: Limit | None = None
 ) -> ChildResult:
-    # A copy, so that a handback which never arrives can be made again from the `checkpoint` query.
+    # Works on a copy: if this result is lost, a retry makes it again from the unchanged state.
     state = state.model_copy()
     finish = state.finish if status in ("done", "asking") else None
     if status in ("idle", "paused"):
@@ -152,7 +152,7 @@ def child_result(
         artifacts=ArtifactRules(state).hand_over(finish.artifacts if finish else None),
         usage=state.budget.usage,
         tasks=[task.info() for task in state.tasks],
-        unread=[] if status in ("idle", "paused") else [letter.text for letter in state.inbox],
+        unread=[] if status in ("idle", "paused") else [message.text for message in state.inbox],
         checkpoint=state if resumable else None,
     )
 
@@ -168,5 +168,5 @@ def result_of(state: Checkpoint, done: bool, reason: str | None, limit: Limit | 
         usage=state.budget.usage,
         tasks=[as_left(task.info()) for task in state.tasks],
         decisions=state.approvals.decisions,
-        unread=[letter.text for letter in state.inbox],
+        unread=[message.text for message in state.inbox],
     )

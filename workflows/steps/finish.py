@@ -1,12 +1,19 @@
 """The agent has its answer."""
 
+from dataclasses import dataclass
+
+from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.steps import Finish
-from batonpass.workflows.execution import Execution
-from batonpass.workflows.steps.outcome import conclude
+from batonpass.workflows.steps.results import Results
 
 
-async def finish(run: Execution, step: Finish) -> None:
-    if error := run.shelf.missing(step.artifacts or []):
-        return step.fail(error)
-    conclude(run, step, "Returned to the delegator.")
-    run.state.finish, run.state.output = step, step.output
+@dataclass
+class FinishStep:
+    state: Checkpoint
+    results: Results
+
+    async def __call__(self, step: Finish) -> None:
+        if error := self.results.artifacts.missing(step.artifacts or []):
+            return step.fail(error)
+        self.results.record(step, "Returned to the delegator.")
+        self.state.finish, self.state.output = step, step.output

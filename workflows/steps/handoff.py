@@ -1,16 +1,26 @@
 """Another agent takes over the conversation."""
 
+from dataclasses import dataclass
+
 from batonpass.types.steps import HandOff
-from batonpass.workflows.ending import fire_on_close
-from batonpass.workflows.execution import Execution
-from batonpass.workflows.steps.outcome import conclude
+from batonpass.workflows.budget.component import Budgets
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.lifecycle.on_close import fire_on_close
+from batonpass.workflows.steps.results import Results
 
 
-async def hand_off(run: Execution, step: HandOff) -> None:
-    if step.agent != run.state.agent:
-        await fire_on_close(run, "handoff")
-        run.state.profile = run.state.profile.unsure_of_hooks()
-    conclude(run, step, f"{step.agent} now has the conversation.")
-    run.state.agent = step.agent
-    run.read_clock()
-    run.ledger.enter(step.agent)
+@dataclass
+class HandOffStep:
+    execution: Execution
+    budgets: Budgets
+    results: Results
+
+    async def __call__(self, step: HandOff) -> None:
+        state = self.execution.state
+        if step.agent != state.agent:
+            await fire_on_close(self.execution, "handoff")
+            state.profile = state.profile.unsure_of_hooks()
+        self.results.record(step, f"{step.agent} now has the conversation.")
+        state.agent = step.agent
+        self.budgets.read_clock()
+        self.budgets.rules.enter(step.agent)

@@ -32,9 +32,9 @@ def check(request: Request, consulting: bool) -> str:
     return f"{action} {request.id} ({text(request.tool)})"
 
 
-def notice(told: Notification) -> str:
-    hook = "on_settled" if told.decision else "on_request"
-    return f"{text(told.request.agent)}: {hook} for {told.request.id}"
+def notification(owed: Notification) -> str:
+    hook = "on_settled" if owed.decision else "on_request"
+    return f"{text(owed.request.agent)}: {hook} for {owed.request.id}"
 
 
 def close(state: Checkpoint) -> str:

@@ -9,7 +9,7 @@ from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpe
 
 from batonpass import Agent, Budget, Refused, RunNotFound, ToolContext, tool
 from batonpass.testing import call
-from batonpass.workflows import opening
+from batonpass.workflows.lifecycle import opening
 from tests.client.recovery.world import World, ended, three_deep
 from tests.trees import count, histories, results
 from tests.waiting import eventually, requests

@@ -6,7 +6,7 @@ from temporalio import workflow
 
 from batonpass import Agent, Hooks
 from batonpass.testing import ScriptedModel
-from batonpass.workflows.execution import Execution
+from batonpass.workflows.kernel.execution import Execution
 from tests.waiting import eventually
 
 

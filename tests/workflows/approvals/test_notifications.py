@@ -8,7 +8,7 @@ from temporalio.common import RetryPolicy
 
 from batonpass import Agent, Hooks, Refused, RunFailed
 from batonpass.testing import ScriptedModel
-from batonpass.workflows import notices
+from batonpass.workflows.approvals import notifications
 from tests.refunds import by_amount, chain, chain_script, refunder, refunds
 from tests.waiting import eventually, requests
 
@@ -16,8 +16,8 @@ from tests.waiting import eventually, requests
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     quick = RetryPolicy(initial_interval=timedelta(milliseconds=1), maximum_attempts=2)
-    monkeypatch.setattr(notices, "ROUND", quick)
-    monkeypatch.setattr(notices, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(notifications, "ROUND", quick)
+    monkeypatch.setattr(notifications, "FIRST_PAUSE_SECONDS", 0.01)
 
 
 class Chat(Hooks):

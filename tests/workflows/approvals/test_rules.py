@@ -14,7 +14,7 @@ POSITIONS = [[], [1], [1, 1], [2], [11], [1]]
 TOOLS = ["refund", "refund", "refund", "other", "other", None]
 
 
-def ticket(number, kind="approval", expires_in=None, **fields):
+def open_request(number, kind="approval", expires_in=None, **fields):
     request = Request(
         id=f"r{number}",
         kind=kind,
@@ -48,26 +48,26 @@ moves = st.lists(
 
 
 def play(moves, restarts=True):
-    """The desk, all that agents were told, and the answers that counted."""
-    desk, now, told, counted = ApprovalRules(ApprovalsState()), START, [], []
+    """The rules, all that agents were told, and the answers that counted."""
+    rules, now, told, counted = ApprovalRules(ApprovalsState()), START, [], []
     for move in moves:
         match move:
             case "open", number:
-                desk.open(ticket(number, expires_in=2 * (number % 2)), now)
+                rules.open(open_request(number, expires_in=2 * (number % 2)), now)
             case "answer", number, ok, always:
                 answer = Answer(id=f"r{number}", ok=ok, always=always)
                 with suppress(Refused):
-                    desk.settle(answer, now)
+                    rules.settle(answer, now)
                     counted.append(answer)
             case "drop", number:
-                desk.withdraw(Withdrawal(position=POSITIONS[number], reason="stopped"), now)
+                rules.withdraw(Withdrawal(position=POSITIONS[number], reason="stopped"), now)
             case ("tick",):
                 now += timedelta(seconds=1)
-                desk.expire(now)
+                rules.expire(now)
             case ("restart",) if restarts:
-                desk = ApprovalRules(ApprovalsState.model_validate_json(desk.books.encode()))
-        told += desk.collect().get("root", [])
-    return desk, told, counted
+                rules = ApprovalRules(ApprovalsState.model_validate_json(rules.state.encode()))
+        told += rules.take_undelivered().get("root", [])
+    return rules, told, counted
 
 
 @given(moves)
@@ -85,52 +85,52 @@ def test_every_yes_comes_from_an_answer_to_that_request_or_an_always_for_its_too
 
 @given(moves)
 def test_a_request_is_decided_once_however_often_it_is_asked_or_answered(moves):
-    desk, told, counted = play(moves)
+    rules, told, counted = play(moves)
     first = {}
     assert all(first.setdefault(each.request.id, each) == each for each in told)
     assert len({answer.id for answer in counted}) == len(counted)
-    assert not first.keys() & {request.id for request in desk.pending()}
+    assert not first.keys() & {request.id for request in rules.pending()}
 
 
 @given(moves)
-def test_no_request_waits_whose_tool_has_a_standing_decision(moves):
-    desk, _, counted = play(moves)
-    standing = {TOOLS[int(answer.id[1:])] for answer in counted if answer.always}
-    assert None not in standing
-    assert not standing & {TOOLS[request.arguments["n"]] for request in desk.pending()}
+def test_no_request_waits_whose_tool_has_an_always(moves):
+    rules, _, counted = play(moves)
+    always = {TOOLS[int(answer.id[1:])] for answer in counted if answer.always}
+    assert None not in always
+    assert not always & {TOOLS[request.arguments["n"]] for request in rules.pending()}
 
 
 @given(moves)
 def test_the_hooks_of_each_request_that_has_left_are_owed_its_decision(moves):
-    desk, _, _ = play(moves)
-    unsettled = [notice.request for notice in desk.books.notifications if not notice.decision]
-    assert unsettled == desk.pending()
+    rules, _, _ = play(moves)
+    unsettled = [owed.request for owed in rules.state.notifications if not owed.decision]
+    assert unsettled == rules.pending()
 
 
 @given(moves)
 def test_a_restart_changes_nothing(moves):
-    (desk, *rest), (unbroken, *expected) = play(moves), play(moves, restarts=False)
-    assert (desk.books, rest) == (unbroken.books, expected)
+    (rules, *rest), (unbroken, *expected) = play(moves), play(moves, restarts=False)
+    assert (rules.state, rest) == (unbroken.state, expected)
 
 
 def test_a_withdrawal_takes_one_subtree_and_a_retry_may_ask_again():
-    desk = ApprovalRules(ApprovalsState())
+    rules = ApprovalRules(ApprovalsState())
     for number in range(5):
-        desk.open(ticket(number), START)
-    desk.withdraw(Withdrawal(position=[1], reason="it failed"), START)
-    assert [request.position for request in desk.pending()] == [[], [2], [11]]
+        rules.open(open_request(number), START)
+    rules.withdraw(Withdrawal(position=[1], reason="it failed"), START)
+    assert [request.position for request in rules.pending()] == [[], [2], [11]]
     with pytest.raises(Refused, match="r1 was withdrawn: it failed"):
-        desk.settle(Answer(id="r1", ok=True), START)
-    desk.open(ticket(1), START)
-    assert desk.settle(Answer(id="r1", ok=True), START).ok
+        rules.settle(Answer(id="r1", ok=True), START)
+    rules.open(open_request(1), START)
+    assert rules.settle(Answer(id="r1", ok=True), START).ok
 
 
 def test_an_answer_at_the_moment_of_expiry_is_late():
-    desk = ApprovalRules(ApprovalsState())
-    desk.open(ticket(0, expires_in=5), START)
+    rules = ApprovalRules(ApprovalsState())
+    rules.open(open_request(0, expires_in=5), START)
     with pytest.raises(Refused, match="has expired"):
-        desk.settle(Answer(id="r0", ok=True), START + timedelta(seconds=5))
-    assert [(each.ok, each.how) for each in desk.outbox] == [(False, "expired")]
+        rules.settle(Answer(id="r0", ok=True), START + timedelta(seconds=5))
+    assert [(each.ok, each.how) for each in rules.undelivered] == [(False, "expired")]
 
 
 @pytest.mark.parametrize(
@@ -145,30 +145,30 @@ def test_an_answer_at_the_moment_of_expiry_is_late():
     ],
 )
 def test_the_wrong_kind_of_answer_leaves_the_request_open(asked, said, cause):
-    desk = ApprovalRules(ApprovalsState())
-    desk.open(ticket(0, **asked), START)
+    rules = ApprovalRules(ApprovalsState())
+    rules.open(open_request(0, **asked), START)
     with pytest.raises(Refused, match=cause):
-        desk.settle(Answer(id="r0", ok=True, **said), START)
-    assert len(desk.pending()) == 1
+        rules.settle(Answer(id="r0", ok=True, **said), START)
+    assert len(rules.pending()) == 1
 
 
 def test_a_request_that_is_dropped_and_asked_again_goes_to_its_answerers_again():
-    desk = ApprovalRules(ApprovalsState())
-    first, again = (ticket(0).model_copy(update={"answerers": ["A"]}) for _ in range(2))
-    desk.open(first, START)
-    desk.withdraw(Withdrawal(reason="stopped"), START)
-    desk.open(again, START)
-    assert [desk.holds(each) for each in desk.for_answerers] == [False, True]
-    assert list(ApprovalRules(desk.books).for_answerers) == [again]
+    rules = ApprovalRules(ApprovalsState())
+    first, again = (open_request(0).model_copy(update={"answerers": ["A"]}) for _ in range(2))
+    rules.open(first, START)
+    rules.withdraw(Withdrawal(reason="stopped"), START)
+    rules.open(again, START)
+    assert [rules.is_open(each) for each in rules.for_answerers] == [False, True]
+    assert list(ApprovalRules(rules.state).for_answerers) == [again]
 
 
-def test_a_bulletin_tells_each_thing_once_and_lists_all_that_is_open():
-    desk = ApprovalRules(ApprovalsState())
-    desk.open(ticket(0), START)
-    desk.bulletin()
+def test_a_memo_tells_each_thing_once_and_lists_all_that_is_open():
+    rules = ApprovalRules(ApprovalsState())
+    rules.open(open_request(0), START)
+    rules.take_memo()
     for number in (1, 2):
-        desk.open(ticket(number), START)
-    decision = desk.settle(Answer(id="r1", ok=True), START)
-    news = desk.bulletin()
-    assert (news.requests, news.decisions) == ([ticket(2).request], [decision])
-    assert news.pending == desk.pending() and not desk.has_news()
+        rules.open(open_request(number), START)
+    decision = rules.settle(Answer(id="r1", ok=True), START)
+    news = rules.take_memo()
+    assert (news.requests, news.decisions) == ([open_request(2).request], [decision])
+    assert news.pending == rules.pending() and not rules.has_news()

@@ -37,16 +37,16 @@ class Job:
 
 
 class Node:
-    """Uses its ledger as the workflow does."""
+    """Uses its rules as the workflow does."""
 
     def __init__(self, job, parent=None, number=0):
         self.job, self.parent, self.number = job, parent, number
         self.path = [*parent.path, str(number)] if parent else ["root"]
-        self.books = BudgetState()
+        self.state = BudgetState()
         if parent:
-            borrow(self.books, parent.ledger.lend(number, among=len(parent.steps) + 1))
-        self.ledger = BudgetRules(self.books, self.path)
-        self.ledger.enter(self.path[-1], job.budget)
+            borrow(self.state, parent.rules.lend(number, among=len(parent.steps) + 1))
+        self.rules = BudgetRules(self.state, self.path)
+        self.rules.enter(self.path[-1], job.budget)
         self.turns, self.steps = list(job.turns), ["turn"]
         self.children, self.reports, self.limit = [], [], None
         self.really_spent = Usage()
@@ -57,7 +57,7 @@ class Node:
             yield from child.tree()
 
     def spend(self, need):
-        self.books.usage += COSTS[need]
+        self.state.usage += COSTS[need]
         node = self
         while node:
             node.really_spent += COSTS[need]
@@ -67,9 +67,9 @@ class Node:
         needs = [(step, "child" if isinstance(step, Job) else step) for step in self.steps]
         wants = Counter(need for _, need in needs if need != "person")
         for step, need in needs:
-            if need != "person" and (verdict := self.ledger.verdict(need)):
+            if need != "person" and (verdict := self.rules.verdict(need)):
                 yield partial(self.take, step, need, verdict)
-        if self.ledger.turn_in_flight:
+        if self.rules.turn_in_flight:
             yield self.end_turn
         elif not (self.steps or self.children):
             if self.turns and not self.limit:
@@ -79,19 +79,19 @@ class Node:
             if self.reports:
                 yield self.deliver_report
             return
-        if self.ledger.can_answer():
-            yield self.ledger.answer
-        standings = [self.books.loans[child.number].borrower for child in self.children]
+        if self.rules.can_answer():
+            yield self.rules.answer
+        borrowers = [self.state.loans[child.number].borrower for child in self.children]
         waits = (
-            all(each.waits_for_person for each in standings)
-            if standings
+            all(each.waits_for_person for each in borrowers)
+            if borrowers
             else "person" in self.steps
         )
         if self.reports:
             yield self.deliver_report
-        elif report := self.ledger.report(wants, waits and not wants):
+        elif report := self.rules.report(wants, waits and not wants):
             yield partial(self.send, report)
-        if self.parent and self.parent.books.loans[self.number].unsent:
+        if self.parent and self.parent.state.loans[self.number].unsent:
             yield self.deliver_grant
 
     def take(self, step, need, verdict):
@@ -101,40 +101,40 @@ class Node:
             while len(owner.path) - 1 > verdict.depth:
                 owner = owner.parent
             # A turn that is under way is paid for, though its tokens are not yet known.
-            turns = sum(node.ledger.turn_in_flight for node in owner.tree())
+            turns = sum(node.rules.turn_in_flight for node in owner.tree())
             spent = owner.really_spent + Usage(turns=turns)
             assert getattr(spent, verdict.name.removeprefix("max_")) >= verdict.value
             self.limit = verdict
         elif need == "turn":
-            self.ledger.turn_in_flight = True
+            self.rules.turn_in_flight = True
         else:
             self.spend(need)
             if need == "child":
-                self.children.append(Node(step, self, self.books.usage.children))
+                self.children.append(Node(step, self, self.state.usage.children))
 
     def end_turn(self):
-        self.ledger.turn_in_flight = False
+        self.rules.turn_in_flight = False
         self.spend("turn")
         self.steps = list(self.turns.pop(0))
 
     def send(self, report):
-        self.ledger.sent(report)
+        self.rules.sent(report)
         self.reports.append(report)
 
     def deliver_report(self):
-        self.parent.ledger.hear(self.number, self.reports.pop(0))
+        self.parent.rules.hear(self.number, self.reports.pop(0))
 
     def deliver_grant(self):
-        loan = self.parent.books.loans[self.number]
-        self.ledger.receive(loan.unsent)
+        loan = self.parent.state.loans[self.number]
+        self.rules.receive(loan.unsent)
         loan.unsent = None
 
     def child_result(self):
         parent = self.parent
         parent.children.remove(self)
-        del parent.books.loans[self.number]
-        parent.books.usage += self.books.usage
-        if self.limit and parent.ledger.owns(self.limit):
+        del parent.state.loans[self.number]
+        parent.state.usage += self.state.usage
+        if self.limit and parent.rules.owns(self.limit):
             parent.limit = self.limit
 
 
@@ -155,7 +155,7 @@ def simulate(job, random):
                 slack = most_running * TOKENS_A_TURN - 1 if name == "max_tokens" else 0
                 assert getattr(node.really_spent, name.removeprefix("max_")) <= most + slack
     assert not (root.steps or root.children or moves), "The tree is stuck"
-    assert root.books.usage == root.really_spent
+    assert root.state.usage == root.really_spent
     return root
 
 
@@ -192,22 +192,22 @@ def test_a_budget_that_is_exactly_enough_finishes_the_job(job, random):
         max_tokens=cost.tokens,
     )
     root = simulate(Job(job.turns, budget), random)
-    assert (root.limit, root.books.usage) == (None, cost)
+    assert (root.limit, root.state.usage) == (None, cost)
 
 
 def test_an_agent_has_50_turns_unless_a_max_turns_applies():
-    ledger = BudgetRules(BudgetState(), ["A"])
-    ledger.enter("A")
-    ledger.accounts.scopes["A"].own_turns = 49
-    assert ledger.default_turns_limit("A") is None
-    ledger.accounts.scopes["A"].own_turns = 50
-    assert str(ledger.default_turns_limit("A")) == "A reached its limit of max_turns=50"
-    ledger.enter("A", Budget(max_turns=80))
-    assert ledger.default_turns_limit("A") is None
+    rules = BudgetRules(BudgetState(), ["A"])
+    rules.enter("A")
+    rules.state.scopes["A"].own_turns = 49
+    assert rules.default_turns_limit("A") is None
+    rules.state.scopes["A"].own_turns = 50
+    assert str(rules.default_turns_limit("A")) == "A reached its limit of max_turns=50"
+    rules.enter("A", Budget(max_turns=80))
+    assert rules.default_turns_limit("A") is None
 
 
 def test_a_turn_under_way_is_not_lent_to_an_agent_that_is_spawned_meanwhile():
-    ledger = BudgetRules(BudgetState(), ["A"])
-    ledger.enter("A", Budget(max_turns=1))
-    ledger.turn_in_flight = True
-    assert ledger.verdict("turn") == Limit(name="max_turns", value=1, agent="A")
+    rules = BudgetRules(BudgetState(), ["A"])
+    rules.enter("A", Budget(max_turns=1))
+    rules.turn_in_flight = True
+    assert rules.verdict("turn") == Limit(name="max_turns", value=1, agent="A")

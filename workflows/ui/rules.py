@@ -4,21 +4,13 @@ from collections.abc import Sequence
 
 from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.errors import Refused
+from batonpass.types.requests import Request
 from batonpass.types.result import State, Status, TaskInfo
 from batonpass.workflows.children.rules import OPEN
-from batonpass.workflows.execution import Execution
 from batonpass.workflows.inbox.rules import is_awake
 
 
-def state_of(run: Execution) -> State:
-    if run.closed:
-        return "closed"
-    if run.desk.pending() or (not run.is_root and None in run.asked.values()):
-        return "suspended"
-    return _activity(run.state)
-
-
-def _activity(state: Checkpoint) -> State:
+def running_or_idle(state: Checkpoint) -> State:
     return "running" if is_awake(state) or state.stale else "idle"
 
 
@@ -27,14 +19,17 @@ def _state_of_task(task: TaskInfo) -> State:
         return "closed"
     # It may be queued only for the sake of those under it.
     if isinstance(task, Task) and task.checkpoint and task.delivered:
-        return _activity(task.checkpoint)
+        return running_or_idle(task.checkpoint)
     return "running"
 
 
-def status_of(run: Execution, to: list[int]) -> Status:
-    status = _of_checkpoint(run.state, run.id, state_of(run))
-    status.position, status.waiting_for = run.state.position, run.waiting_for
-    tasks: Sequence[TaskInfo] = run.state.tasks
+def status_of(
+    state: Checkpoint, run_id: str, condition: State, pending: list[Request], to: list[int]
+) -> Status:
+    """`to` holds the task numbers from this agent down to the one that is asked about."""
+    status = _of_checkpoint(state, run_id, condition)
+    status.position = state.position
+    tasks: Sequence[TaskInfo] = state.tasks
     for number in to:
         if not 0 < number <= len(tasks):
             raise Refused(f"{status.agent} holds no task number {number}")
@@ -45,9 +40,9 @@ def status_of(run: Execution, to: list[int]) -> Status:
             break
         tasks = task.checkpoint.tasks if isinstance(task, Task) and task.checkpoint else task.tasks
 
-    position = [*run.state.position, *to]
-    status.pending = [r for r in run.desk.pending() if r.position[: len(position)] == position]
-    decisions = run.state.approvals.decisions
+    position = [*state.position, *to]
+    status.pending = [r for r in pending if r.position[: len(position)] == position]
+    decisions = state.approvals.decisions
     status.decisions = [d for d in decisions if d.request.position[: len(position)] == position]
     return status
 

@@ -1,0 +1,77 @@
+"""Fires the `on_request` and `on_settled` hooks. They run beside a request and never hold it up."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from batonpass.types.activities import NOTIFY, Caller, NotifyInput
+from batonpass.types.requests import Notification, Request
+from batonpass.workflows.kernel.activities import cause_of
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.waiting import wait
+from batonpass.workflows.ui import summaries
+
+# A failing hook is tried in short rounds, since an execution finishes a round before it ends.
+ROUND = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_attempts=4)
+ROUNDS = 12
+FIRST_PAUSE_SECONDS = 15
+
+
+def asker_of(request: Request, root: Execution) -> Caller:
+    """For an activity that the root runs on behalf of the agent that asked."""
+    place = {"run_id": request.run_id, "task_id": request.task_id, "chain": request.path[:-1]}
+    return root.caller().model_copy(update={"agent": request.agent, "root_id": root.id, **place})
+
+
+class Notifications:
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        self._state = execution.state.approvals
+        self._firing: set[int] = set()
+
+    def due(self) -> list[Notification]:
+        """Those with a hook to fire now."""
+        owed = (each for each in self._state.notifications if each.decision or not each.announced)
+        return [each for each in owed if id(each) not in self._firing]
+
+    async def run(self) -> None:
+        while True:
+            await wait(self.due)
+            for each in self.due():
+                self._firing.add(id(each))
+                self.execution.background.start_required(self._fire(each), "a request's hooks")
+
+    async def _fire(self, notification: Notification) -> None:
+        """Fire `on_request` if that is still owed, and otherwise `on_settled`."""
+        execution, request = self.execution, notification.request
+        opening = not notification.announced
+        sent = notification.model_copy(update={"decision": None}) if opening else notification
+
+        def is_too_late() -> bool:
+            return bool(execution.ending or (opening and notification.decision))
+
+        for number in range(ROUNDS):
+            try:
+                result = await execution.activities.call(
+                    NOTIFY,
+                    NotifyInput(caller=asker_of(request, execution), notification=sent),
+                    summaries.notification(sent),
+                    timeout=60,
+                    retry_policy=ROUND,
+                )
+                notification.note = result.note
+                break
+            except ActivityError as error:
+                workflow.logger.warning("A hook of %s failed: %s", request.id, cause_of(error))
+            pause = FIRST_PAUSE_SECONDS * 2**number
+            await wait(is_too_late, pause, "Before trying a request's hook again")
+            if execution.ending and execution.ending.status == "continue":
+                return  # It is still owed, so the next execution fires it.
+            if is_too_late():
+                break
+        notification.announced = True
+        if not opening:
+            self._state.notifications.remove(notification)
+        self._firing.remove(id(notification))

@@ -1,0 +1,1 @@
+"""How an execution waits, stops, calls activities and signals relatives. It knows no feature."""

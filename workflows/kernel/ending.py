@@ -1,0 +1,43 @@
+"""Why an execution is stopping."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from batonpass.types.budget import Limit
+from batonpass.types.checkpoint import EndStatus
+
+_WEAKEST_FIRST = (
+    "continue",
+    "paused",
+    "idle",
+    "incomplete",
+    "asking",
+    "done",
+    "failed",
+    "cancelled",
+)
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: EndStatus | Literal["continue"]
+    reason: str | None = None
+    limit: Limit | None = None
+    abort: bool = False
+    """Cancel the activities and children in flight. Otherwise they may finish or pause."""
+
+    @property
+    def is_final(self) -> bool:
+        """False if another execution will go on from this one without anybody retrying it."""
+        return self.status not in ("continue", "paused", "idle")
+
+    def overrides(self, earlier: "Ending") -> bool:
+        """For instance, a run that is about to continue as new can still be cancelled."""
+        return _WEAKEST_FIRST.index(self.status) > _WEAKEST_FIRST.index(earlier.status)
+
+
+class Stop(Exception):
+    """Raise it anywhere to give the execution this ending."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending

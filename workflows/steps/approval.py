@@ -1,0 +1,102 @@
+"""A step of any kind waits for a person: for an approval, or for the answer to a question."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import workflow
+
+from batonpass.types.activities import APPLY_EDIT, EditInput
+from batonpass.types.artifacts import as_text
+from batonpass.types.requests import HAPPENED, Ask, Decision, OpenRequest, Question, Request
+from batonpass.types.steps import RunTasks, Step
+from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.approvals.rules import answerers
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.steps.results import Results
+from batonpass.workflows.ui import summaries
+
+ANSWERER_DECISIONS = 5
+"""For one call. Then people are asked, or a yes to each failure would run a tool for ever."""
+
+
+@dataclass
+class AskPerson:
+    execution: Execution
+    approvals: Approvals
+    results: Results
+
+    async def __call__(self, step: Step, ask: Ask) -> Step:
+        """The step as the decision leaves it: finished, free to run, or replaced by an edit."""
+        decision = await self.approvals.ask(self._request(step, ask))
+        if decision.edited:
+            return await self._apply_edit(step, decision)
+        step.ask = None
+        step.decisions.append(decision)
+        if not decision.ok:
+            self.results.record(step, _refusal(decision), is_error=True)
+        elif ask.kind == "unknown_outcome" and decision.data == HAPPENED:
+            text = "The call's result was lost, but a person confirms that it took effect."
+            reason = f" They say: {decision.reason}" if decision.reason else ""
+            self.results.record(step, text + reason)
+        return step
+
+    async def _apply_edit(self, step: Step, decision: Decision) -> Step:
+        execution = self.execution
+        edit = EditInput(caller=execution.caller(), tool=step.name, arguments=decision.arguments)
+        summary = summaries.apply_edit(execution.state, step)
+        edited = (await execution.activities.call(APPLY_EDIT, edit, summary)).step
+        edited.id, edited.decisions = step.id, [*step.decisions, decision]
+        # If the edit brings in another agent, nobody has seen that agent's own approval prompt.
+        if _agents_started_by(edited) <= _agents_started_by(step):
+            edited.ask = None
+        return edited
+
+    def _request(self, step: Step, ask: Ask) -> OpenRequest:
+        execution, state, now = self.execution, self.execution.state, workflow.now()
+        # These go into the request's id, so that a yes fits nothing but what that person saw.
+        shown = step.name, step.arguments, ask.kind, ask.prompt, ask.data
+        request = Request(
+            id=execution.key(step.id, len(step.decisions), *shown, length=12),
+            agent=state.agent,
+            path=state.path,
+            root_id=state.origin.root_id,
+            run_id=execution.id,
+            position=state.position,
+            task_id=state.place.task_id if state.place else None,
+            tool=step.name,
+            arguments=step.arguments,
+            allow_always=ask.always_key is not None,
+            opened_at=now,
+            expires_at=now + timedelta(seconds=ask.expires_in) if ask.expires_in else None,
+            **{name: getattr(ask, name) for name in Question.model_fields},
+        )
+        answered = sum(decision.how == "answerer" for decision in step.decisions)
+        return OpenRequest(
+            request=request,
+            answer_type=ask.answer_type,
+            always_key=ask.always_key,
+            answerers=answerers(state) if answered < ANSWERER_DECISIONS else [],
+            notify=state.profile.on_request,
+        )
+
+
+def _agents_started_by(step: Step) -> set[str]:
+    assignments = step.assignments if isinstance(step, RunTasks) else []
+    return {each.agent for first in assignments for each in (first, first.then) if each}
+
+
+def _refusal(decision: Decision) -> str:
+    request = decision.request
+    how = {"expired": "expired", "withdrawn": "was withdrawn"}.get(decision.how, "was rejected")
+    reason = f": {decision.reason}" if decision.reason else "."
+    match request.kind:
+        case "approval":
+            return f"This call did not run. The request to approve it {how}{reason}"
+        case "error":
+            return f"{as_text(request.data)}\nThe request to try again {how}{reason}"
+        case "unknown_outcome":
+            return (
+                "It is unknown whether this call took effect. "
+                f"The request to settle that {how}{reason}"
+            )
+    return f"The request ({request.prompt}) {how}{reason}"

@@ -1,0 +1,107 @@
+"""Carries out a turn's steps. A step holds its own progress, so it can resume from any point."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from temporalio.exceptions import ActivityError
+
+from batonpass.types.budget import Limit
+from batonpass.types.requests import Withdrawal
+from batonpass.types.steps import CallTool
+from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.budget.component import Budgets, LimitReached
+from batonpass.workflows.children.rules import TaskRules
+from batonpass.workflows.kernel.activities import cause_of
+from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.waiting import Halted, wait
+from batonpass.workflows.steps.approval import AskPerson
+from batonpass.workflows.steps.finish import FinishStep
+from batonpass.workflows.steps.handoff import HandOffStep
+from batonpass.workflows.steps.results import Results
+from batonpass.workflows.steps.tasks import TasksStep
+from batonpass.workflows.steps.tool import ToolStep
+from batonpass.workflows.transcript.rules import TranscriptRules
+
+
+class Steps:
+    def __init__(
+        self,
+        execution: Execution,
+        approvals: Approvals,
+        budgets: Budgets,
+        tasks: TaskRules,
+        transcript: TranscriptRules,
+    ) -> None:
+        self.execution, self.approvals, self.transcript = execution, approvals, transcript
+        results = Results(tasks.artifacts)
+        self._ask_person = AskPerson(execution, approvals, results)
+        self._run_tasks = TasksStep(execution, tasks, budgets.rules, approvals, results)
+        self._kinds: dict[str, Callable[[Any], Awaitable[None]]] = {
+            "tool": ToolStep(execution, budgets, results),
+            "tasks": self._run_tasks,
+            "handoff": HandOffStep(execution, budgets, results),
+            "finish": FinishStep(execution.state, results),
+        }
+
+    async def carry_out(self) -> None:
+        """Run the open steps side by side, and last the one that hands off or finishes."""
+        execution, steps = self.execution, self.execution.state.steps
+        limits: list[Limit] = []
+
+        async def in_order(indexes: list[int], transfer: bool = False) -> None:
+            for index in indexes:
+                try:
+                    await self._advance(index, transfer)
+                except LimitReached as reached:
+                    # The step stays open for a retry, and the others go on with what they have.
+                    limits.append(reached.limit)
+                except ActivityError as error:
+                    execution.fail(steps[index].name, cause_of(error))
+
+        everything = list(range(len(steps)))
+        if execution.state.profile.one_by_one or len(steps) == 1:
+            await in_order(everything)
+        else:
+            running = [execution.background.start(in_order([i]), steps[i].name) for i in everything]
+            await wait(lambda: all(each.done() for each in running))
+        if limits and not execution.state.interrupted:
+            raise LimitReached(limits[0])
+        if execution.halted:
+            raise Halted
+        await in_order([i for i, step in enumerate(steps) if step.transfers], transfer=True)
+        self.transcript.add_results()
+
+    async def _advance(self, index: int, transfer: bool) -> None:
+        """Take one step to its result, asking a person whenever it needs one."""
+        steps = self.execution.state.steps
+        while (step := steps[index]).result is None:
+            if self.execution.halted:
+                raise Halted
+            if step.ask:
+                steps[index] = await self._ask_person(step, step.ask)
+            elif step.transfers and not transfer:
+                return
+            else:
+                await self._kinds[step.kind](step)
+                self.execution.progressed = True
+
+    async def abandon(self) -> None:
+        """After an interrupt: give every open call its one result, and go idle."""
+        state = self.execution.state
+        await self._run_tasks.abandon()
+        for step in state.steps:
+            if step.result is None:
+                unknown = (isinstance(step, CallTool) and step.in_flight) or (
+                    step.ask and step.ask.kind == "unknown_outcome"
+                )
+                effect = (
+                    "It is unknown whether it took effect." if unknown else "It did not finish."
+                )
+                step.fail(f"The agent was interrupted during this call. {effect}")
+        if state.steps:
+            reason = "the agent was interrupted"
+            own = Withdrawal(position=state.position, below=False, reason=reason)
+            await self.approvals.withdraw(own)
+        self.transcript.add_results()
+        state.unread_failure, state.finish = None, None
+        state.interrupted, state.idle = False, True
