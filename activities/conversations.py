@@ -45,8 +45,8 @@ async def _is_running(holder: Holder) -> bool:
 
 async def save(runtime: Runtime, asked: SaveInput, attempt: Attempt) -> Saved:
     conversations = runtime.store.conversations
-    log = await runtime.cache.transcript(TranscriptTail(start=asked.end))
-    entries = log[asked.start :]
+    transcript = await runtime.cache.transcript(TranscriptTail(start=asked.end))
+    entries = transcript[asked.start :]
     # A message that made its run fail, say by its length, would make every later run fail too.
     while entries and entries[-1].role in ("user", "summary"):
         entries.pop()

@@ -26,6 +26,8 @@ async def close(runtime: Runtime, asked: CloseInput, attempt: Attempt) -> Nothin
     return Nothing()
 
 
-async def seal(runtime: Runtime, asked: StoreTranscriptInput, attempt: Attempt) -> Segment:
-    log = await runtime.cache.transcript(TranscriptTail(start=asked.end))
-    return await write_segment(runtime.store, log[asked.start :])
+async def store_transcript(
+    runtime: Runtime, asked: StoreTranscriptInput, attempt: Attempt
+) -> Segment:
+    transcript = await runtime.cache.transcript(TranscriptTail(start=asked.end))
+    return await write_segment(runtime.store, transcript[asked.start :])

@@ -4,16 +4,18 @@ import logging
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.activities.telemetry import spans
+from batonpass.activities.turn_hooks import or_fail
 from batonpass.agents.context import RunContext
 from batonpass.agents.model import Model, ModelReply, ModelRequest
 from batonpass.types.activities import Caller
 from batonpass.types.base import explain
 from batonpass.types.errors import ModelError
+from batonpass.types.usage import Usage
 
 logger = logging.getLogger("batonpass")
 
@@ -23,20 +25,26 @@ MAX_WAIT_BEFORE_FALLBACK = 60
 
 @dataclass
 class ModelCaller:
+    """Makes the model calls of one attempt at a turn, and counts what they cost."""
+
     runtime: Runtime
     loaded: LoadedAgent
     caller: Caller
     ctx: RunContext
     models: Sequence[Model]
     attempt: Attempt
+    usage: Usage = field(default_factory=Usage)
 
     def __post_init__(self) -> None:
         # A deploy may have shortened the list.
         self.rank = min(self.attempt.notes.get("model", 0), len(self.models) - 1)
         self.model = self.models[self.rank]
 
-    async def complete(self, request: ModelRequest) -> ModelReply:
-        """Raises `ModelError` only if the context is too long, which the turn can mend."""
+    async def complete(self, request: ModelRequest, *, is_turn: bool = True) -> ModelReply:
+        """Call the model, and then the `after_turn` hooks. A summary's call is not a turn.
+
+        Raises `ModelError` only if the context is too long, which compaction can mend.
+        """
         try:
             async with self.runtime.model_calls:
                 started = time.monotonic()
@@ -50,6 +58,8 @@ class ModelCaller:
         except Exception as error:
             logger.exception("The model %s raised something other than ModelError", self.model.name)
             raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None
+        counts = {"turns": int(is_turn), "tool_calls": 0, "children": 0}
+        self.usage += reply.usage.model_copy(update=counts)
         self.runtime.unavailable.discard(id(self.model))
         await report_metrics(
             self.loaded,
@@ -58,6 +68,7 @@ class ModelCaller:
             input_tokens=reply.usage.input_tokens,
             output_tokens=reply.usage.output_tokens,
         )
+        await or_fail("after_turn hook", self.loaded.fire("after_turn", self.ctx, reply))
         return reply
 
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
@@ -68,7 +79,7 @@ class ModelCaller:
         self.attempt.note(model_tries=tries)
         jittered = backoff(tries) * random.uniform(0.75, 1)
         delay = jittered if error.retry_after is None else error.retry_after
-        # Or during an outage, every turn would sit through all of the attempts.
+        # A model that is known to be down gets one try, so that an outage does not slow every turn.
         hopeless = id(self.model) in self.runtime.unavailable or delay > MAX_WAIT_BEFORE_FALLBACK
         if self.rank + 1 < len(self.models) and (hopeless or tries >= max_attempts):
             self.runtime.unavailable.add(id(self.model))

@@ -29,7 +29,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         _define(runtime, names.NOTIFY, answers.notify),
         _define(runtime, names.DESCRIBE, lifecycle.describe),
         _define(runtime, names.CLOSE, lifecycle.close),
-        _define(runtime, names.STORE_TRANSCRIPT, lifecycle.seal),
+        _define(runtime, names.STORE_TRANSCRIPT, lifecycle.store_transcript),
         _define(runtime, names.CLAIM, conversations.claim),
         _define(runtime, names.SAVE, conversations.save),
     ]

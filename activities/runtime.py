@@ -1,7 +1,7 @@
 """What every activity on a worker can reach."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -11,12 +11,13 @@ from batonpass.activities.providers import resolve
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import ToolSource
+from batonpass.agents.builtin import write_artifact
 from batonpass.agents.context import RunContext
-from batonpass.agents.delegation import ReturnToDelegator
-from batonpass.agents.hooks import Hooks
-from batonpass.agents.invoke import invoke
-from batonpass.agents.model import Model
+from batonpass.agents.delegation import Bidirectional, ReturnToDelegator
+from batonpass.agents.hook_chain import HookChain
+from batonpass.agents.model import Model, ToolSpec
 from batonpass.agents.output import OutputType
+from batonpass.agents.team import OwnPlan
 from batonpass.store import Store
 from batonpass.types.activities import Caller
 from batonpass.types.checkpoint import Profile
@@ -39,8 +40,7 @@ class LoadedAgent:
     sources: list[ToolSource]
     owners: dict[int, str]
     """For each tool and source, by `id`: the first agent that lists it."""
-    hooks: list[Hooks]
-    """Its own, then the worker's."""
+    hooks: HookChain
     output: OutputType | None
     _source_tool_owners: WeakKeyDictionary[Action, str] = field(default_factory=WeakKeyDictionary)
     """Weak, because a source may make new tools for every tenant or turn."""
@@ -48,12 +48,35 @@ class LoadedAgent:
     async def offer(self, caller: Caller, ctx: RunContext) -> dict[str, Action]:
         """All that the agent's model can call, in a stable order, which prompt caches need."""
         actions = dict(self.actions)
+        if self._is_on_own_task(caller):
+            # Otherwise the planner could plan each of its tasks again, without end.
+            del actions[OwnPlan.tool_name]
         for source in self.sources:
             for tool in await source.tools(ctx):
                 if actions.setdefault(tool.name, tool) is not tool:
                     raise ConfigError(f"{self.agent.name} has two tools named {tool.name}.")
                 self._source_tool_owners[tool] = self.owners[id(source)]
         return actions | {RETURN.name: RETURN} if caller.mode == "bidirectional" else actions
+
+    def specs(
+        self, actions: Mapping[str, Action], ctx: RunContext, *, has_artifacts: bool
+    ) -> list[ToolSpec]:
+        """What the model is shown. It changes at most once in a run, with the first artifact."""
+        has_artifacts = has_artifacts or write_artifact.name in actions
+        return [
+            action.spec_for(ctx, has_artifacts)
+            if isinstance(action, Bidirectional | ReturnToDelegator)
+            else action.spec
+            for action in actions.values()
+        ]
+
+    def output_for(self, caller: Caller) -> OutputType | None:
+        """A planner's `output_type` is for its final answer, and not for the tasks of its plan."""
+        return None if self._is_on_own_task(caller) else self.output
+
+    def _is_on_own_task(self, caller: Caller) -> bool:
+        plans_alone = isinstance(self.actions.get(OwnPlan.tool_name), OwnPlan)
+        return plans_alone and caller.mode == "delegate" and caller.chain[-1:] == [caller.agent]
 
     async def action(self, name: str, caller: Caller, ctx: RunContext) -> Action:
         if action := self.actions.get(name) or (await self.offer(caller, ctx)).get(name):
@@ -65,17 +88,17 @@ class LoadedAgent:
         owner = self._source_tool_owners.get(action) or self.owners.get(id(action), self.agent.name)
         return f"{action.name}:{action.identity}:{owner}"
 
-    def hook(self, name: str) -> Callable[..., Any] | None:
-        default = getattr(Hooks, name)
-        methods = (getattr(hooks, name) for hooks in self.hooks)
-        return next((m for m in methods if getattr(m, "__func__", m) is not default), None)
+    def hook(self, name: str) -> Callable[..., Awaitable[Any]] | None:
+        return self.hooks.get(name)
 
     async def fire(self, name: str, *arguments: Any) -> Any:
-        return await invoke(hook, *arguments) if (hook := self.hook(name)) else None
+        return await hook(*arguments) if (hook := self.hook(name)) else None
 
 
 @dataclass
 class Runtime:
+    """One worker's agents, store, caches and settings."""
+
     agents: dict[str, LoadedAgent]
     store: Store
     cache: RunCache
@@ -104,7 +127,10 @@ class Runtime:
             raise ConfigError(f"{name} cannot be started directly; only another agent can use it.")
 
     def model(self, model: str | Model) -> Model:
-        """A definition's. A name never stands for another agent's object, with its URL and key."""
+        """The model that an agent or the worker is defined with.
+
+        Here a name never stands for another agent's model object, which has its own URL and key.
+        """
         if not isinstance(model, str):
             self._objects.setdefault(model.name, model)
             return model

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from batonpass.agents.context import RunContext, ToolContext
     from batonpass.agents.hooks import Hooks
     from batonpass.agents.model import ModelSettings
-    from batonpass.agents.names import check_name, sanitize_name
+    from batonpass.agents.names import check_name, is_valid_name, sanitize_name
     from batonpass.agents.tool import Tool, tool
     from batonpass.client.client import Client
     from batonpass.client.groups import group
@@ -43,7 +43,7 @@ _MODULES = {
     "agents.context": "RunContext ToolContext",
     "agents.hooks": "Hooks",
     "agents.model": "ModelSettings",
-    "agents.names": "check_name sanitize_name",
+    "agents.names": "check_name is_valid_name sanitize_name",
     "agents.tool": "Tool tool",
     "client.client": "Client",
     "client.groups": "group",
@@ -61,8 +61,8 @@ __all__ = [
     "Agent", "Answer", "BatonpassError", "Binding", "Budget", "Client", "ConfigError", "Hooks",
     "MCPServer", "ModelError", "ModelSettings", "Plugin", "Refused", "Run", "RunContext",
     "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext", "ToolError",
-    "ask_person", "check_name", "group", "memory_tools", "read_artifact", "run_agent",
-    "sanitize_name", "tool", "write_artifact",
+    "ask_person", "check_name", "group", "is_valid_name", "memory_tools", "read_artifact",
+    "run_agent", "sanitize_name", "tool", "write_artifact",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import asyncio
 import ipaddress
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Literal
@@ -26,6 +26,7 @@ from batonpass.store.codec import EncryptionCodec
 from batonpass.store.converter import data_converter
 from batonpass.types.errors import ConfigError
 from batonpass.worker.attributes import register_attributes
+from batonpass.worker.model_checks import check_models
 from batonpass.worker.registry import register
 from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
 from batonpass.worker.ui_metadata import UIMetadata
@@ -38,7 +39,7 @@ class Plugin(SimplePlugin):
     Args:
         model: For agents and runs that name none. By default, BATONPASS_MODEL.
         model_override: For every agent, whatever it names.
-        hooks: For agents whose own hooks leave a method alone.
+        hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
         max_model_calls: How many model calls the worker makes at once.
@@ -56,7 +57,7 @@ class Plugin(SimplePlugin):
         *,
         model: str | Model | None = None,
         model_override: str | Model | None = None,
-        hooks: Hooks | None = None,
+        hooks: Hooks | Sequence[Hooks] | None = None,
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
         max_model_calls: int = 64,
@@ -104,7 +105,7 @@ class Plugin(SimplePlugin):
                 max_history_events=self.max_history_events,
                 error_details=self.error_details,
             )
-            _check_models(runtime)
+            check_models(runtime)
             self._runtime = runtime
         return self._runtime
 
@@ -112,6 +113,7 @@ class Plugin(SimplePlugin):
         _check_store(config["client"], self.store)
         _check_converter(config["client"])
         config = super().configure_worker(config)
+        check_models(self._check(), config["task_queue"])
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
         return config
 
@@ -148,22 +150,6 @@ class Plugin(SimplePlugin):
         if self.resources:
             runtime.resources = await stack.enter_async_context(self.resources())
         self._is_open = True
-
-
-def _check_models(runtime: Runtime) -> None:
-    named = [("the worker's default", runtime.default_model)]
-    for agent in (loaded.agent for loaded in runtime.agents.values()):
-        named += [(agent.name, each) for each in (agent.model, *agent.fallback_models)]
-    for owner, model in (
-        [("the override", runtime.model_override)] if runtime.model_override else named
-    ):
-        try:
-            if model is not None and not isinstance(model, str | Model):
-                raise ConfigError(f"{model!r} is neither PROVIDER:NAME nor a model object.")
-            if model is not None and (check := getattr(runtime.model(model), "check", None)):
-                check()
-        except ConfigError as error:
-            raise ConfigError(f"The model of {owner} cannot be used. {error}") from None
 
 
 def _check_store(client: Client, store: Store) -> None:

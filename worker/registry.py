@@ -1,6 +1,8 @@
 """Which agents a worker serves. Every mistake in their definitions is found here, at start-up."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from batonpass.activities.runtime import RETURN, LoadedAgent
@@ -9,14 +11,16 @@ from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.bindings import Binding
 from batonpass.agents.delegation import Bidirectional, Delegate, Handoff
-from batonpass.agents.hooks import Hooks
+from batonpass.agents.hook_chain import HookChain, HooksOption
 from batonpass.agents.model import ModelSettings
+from batonpass.agents.names import with_digest
 from batonpass.agents.output import OutputType
-from batonpass.agents.team import GiveTask, Plan
+from batonpass.agents.team import GiveTask, OwnPlan, Plan
 from batonpass.agents.tool import Tool
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.errors import ConfigError
+from batonpass.worker.prompt_file import read_prompt
 
 
 def reachable(agents: Iterable[Agent]) -> dict[str, Agent]:
@@ -52,7 +56,7 @@ def members(agent: Agent) -> dict[str, Binding]:
     return team
 
 
-def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, LoadedAgent]:
+def register(agents: Iterable[Agent], hooks: HooksOption) -> dict[str, LoadedAgent]:
     found = dict(sorted(reachable(agents).items()))
     owners: dict[int, str] = {}
     for agent in found.values():
@@ -62,13 +66,13 @@ def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, LoadedAg
     return {
         name: LoadedAgent(
             agent=agent,
-            instructions=_read(agent)
+            instructions=read_prompt(agent.instructions, name)
             if isinstance(agent.instructions, Path)
             else agent.instructions,
             actions=_actions(agent),
             sources=[each for each in agent.tools if isinstance(each, ToolSource)],
             owners=owners,
-            hooks=[each for each in (agent.hooks, hooks) if each],
+            hooks=HookChain(name, agent.hooks, hooks),
             output=_output(agent),
         )
         for name, agent in found.items()
@@ -76,14 +80,12 @@ def register(agents: Iterable[Agent], hooks: Hooks | None) -> dict[str, LoadedAg
 
 
 def _check_settings(agent: Agent) -> None:
-    kinds = {"budget": Budget, "model_settings": ModelSettings, "hooks": Hooks | None}
+    kinds = {"budget": Budget, "model_settings": ModelSettings}
     for name, kind in kinds.items():
         if not isinstance(getattr(agent, name), kind):
             raise ConfigError(f"{name} of {agent.name} cannot be {getattr(agent, name)!r}.")
     if not (isinstance(agent.instructions, str | Path) or callable(agent.instructions)):
         raise ConfigError(f"The instructions of {agent.name} must be text, a Path or a function.")
-    if agent.planner and not agent.team:
-        raise ConfigError(f"{agent.name} is a planner, so it needs a team.")
     if not 1 <= agent.model_settings.max_attempts <= 30:
         raise ConfigError(f"max_attempts of {agent.name} must be between 1 and 30.")
     for each in agent.tools:
@@ -95,19 +97,6 @@ def _check_settings(agent: Agent) -> None:
             )
 
 
-def _read(agent: Agent) -> str:
-    try:
-        text = Path(str(agent.instructions)).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise ConfigError(
-            f"The instructions of {agent.name} cannot be read as UTF-8 from {agent.instructions}: "
-            f"{explain(error)}"
-        ) from None
-    if not text.strip():
-        raise ConfigError(f"The instructions of {agent.name} in {agent.instructions} are empty.")
-    return text
-
-
 def _output(agent: Agent) -> OutputType | None:
     try:
         return None if agent.output_type in (None, str) else OutputType(agent.output_type)
@@ -116,12 +105,13 @@ def _output(agent: Agent) -> OutputType | None:
 
 
 def _actions(agent: Agent) -> dict[str, Action]:
-    bound, team = list(bindings(agent)), members(agent)
+    bound, team = _named_apart(list(bindings(agent))), members(agent)
     kinds = {(each.agent.name, each.kind) for each in bound}
     for name, kind in kinds:
         if kind == "handoff" and (name, "bidirectional") in kinds:
             raise ConfigError(f"{agent.name} binds {name} as both handoff and bidirectional.")
-    # A finished task may go on to any of these. Where there is a choice, as the kind that can ask.
+    # A finished task may go on to any of these agents. For one that is bound in several ways, the
+    # last of this order is used, since a bidirectional executor can ask back.
     by_preference = sorted(
         bound, key=lambda each: ("handoff", "delegate", "bidirectional").index(each.kind)
     )
@@ -134,7 +124,7 @@ def _actions(agent: Agent) -> dict[str, Action]:
         else:
             actions.append(Handoff(each) if each.kind == "handoff" else Delegate(each))
     actions += [GiveTask(team)] if team else []
-    actions += [Plan(team)] if agent.planner else []
+    actions += [Plan(team) if team else OwnPlan(agent.delegate)] if agent.planner else []
 
     named: dict[str, Action] = {RETURN.name: RETURN}
     for action in actions:
@@ -146,6 +136,17 @@ def _actions(agent: Agent) -> dict[str, Action]:
         named[action.name] = action
     del named[RETURN.name]
     return named
+
+
+def _named_apart(bound: list[Binding]) -> list[Binding]:
+    """Names that differ only outside ASCII give one tool name, so each of those gains a digest."""
+    uses = Counter(each._name for each in bound)
+    return [
+        replace(each, tool_name=with_digest(each._name, each.agent.name))
+        if uses[each._name] > 1 and not each.tool_name and not each.agent.name.isascii()
+        else each
+        for each in bound
+    ]
 
 
 def _origin(action: Action) -> str:

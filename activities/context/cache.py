@@ -1,4 +1,4 @@
-"""A worker's cache of logs and artifacts, so that history need carry each of them only once.
+"""A worker's cache of transcripts and artifacts, so that history need carry each of them only once.
 
 Both are append-only within an execution, so its run id and a length say exactly what is meant.
 What the cache lacks, it asks the workflow for, a page at a time.
@@ -27,7 +27,7 @@ OVERHEAD_BYTES = 600
 
 
 @dataclass
-class _Held:
+class _Cached:
     items: list[Any] = field(default_factory=list)
     size: int = 0
     memo: dict[str, Any] = field(default_factory=dict)
@@ -43,50 +43,52 @@ class _Held:
 class RunCache:
     def __init__(self, store: Store, max_bytes: int) -> None:
         self.store, self.max_bytes = store, max_bytes
-        self._held: OrderedDict[tuple[str | None, str], tuple[_Held, int]] = OrderedDict()
+        self._cached: OrderedDict[tuple[str | None, str], tuple[_Cached, int]] = OrderedDict()
         self._size = 0
 
     async def transcript(self, tail: TranscriptTail) -> list[Entry]:
-        held = self._find("log")
-        while len(held.items) < tail.start:
-            page = await _query("log", len(held.items), TranscriptPage)
-            if page.start > len(held.items):
-                held.merge(0, await read_segments(self.store, page.stored))
+        cached = self._find("transcript")
+        while len(cached.items) < tail.start:
+            page = await _query("log", len(cached.items), TranscriptPage)
+            if page.start > len(cached.items):
+                cached.merge(0, await read_segments(self.store, page.stored))
             elif not page.entries:
-                raise RuntimeError("the workflow's log is shorter than its activity was told")
-            held.merge(page.start, page.entries)
-        held.merge(tail.start, tail.entries)
-        self._keep("log", held)
-        return held.items[: tail.start + len(tail.entries)]
+                raise RuntimeError(
+                    "the workflow's transcript is shorter than its activity was told"
+                )
+            cached.merge(page.start, page.entries)
+        cached.merge(tail.start, tail.entries)
+        self._keep("transcript", cached)
+        return cached.items[: tail.start + len(tail.entries)]
 
     def memo(self) -> dict[str, Any]:
-        """For what is derived from this execution's log, and is dropped with it."""
-        return self._find("log").memo
+        """For what is derived from this execution's transcript, and is dropped with it."""
+        return self._find("transcript").memo
 
     async def artifacts(self, count: int) -> list[Artifact]:
         if not count:
             return []
-        held = self._find("artifacts")
-        self._keep("artifacts", held)
-        while (start := len(held.items)) < count:
+        cached = self._find("artifacts")
+        self._keep("artifacts", cached)
+        while (start := len(cached.items)) < count:
             page = await _query("artifacts", start, ArtifactPage)
             if not page.artifacts:
                 raise RuntimeError("the workflow has fewer artifacts than its activity was told")
-            held.merge(start, page.artifacts)
-        self._keep("artifacts", held)
-        return held.items[:count]
+            cached.merge(start, page.artifacts)
+        self._keep("artifacts", cached)
+        return cached.items[:count]
 
-    def _find(self, kind: str) -> _Held:
-        found = self._held.get((activity.info().workflow_run_id, kind))
-        return found[0] if found else _Held()
+    def _find(self, kind: str) -> _Cached:
+        found = self._cached.get((activity.info().workflow_run_id, kind))
+        return found[0] if found else _Cached()
 
-    def _keep(self, kind: str, held: _Held) -> None:
+    def _keep(self, kind: str, cached: _Cached) -> None:
         key = activity.info().workflow_run_id, kind
-        _, before = self._held.pop(key, (None, 0))
-        self._held[key] = held, held.size
-        self._size += held.size - before
+        _, before = self._cached.pop(key, (None, 0))
+        self._cached[key] = cached, cached.size
+        self._size += cached.size - before
         while self._size > self.max_bytes:
-            self._size -= self._held.popitem(last=False)[1][1]
+            self._size -= self._cached.popitem(last=False)[1][1]
 
 
 async def _query(name: str, start: int, page: type[W]) -> W:

@@ -1,4 +1,4 @@
-"""Where to cut a log, so that what comes before the cut can be summarised.
+"""Where to cut a transcript, so that what comes before the cut can be summarised.
 
 A cut never parts a call from its result, and never takes a message that no model has read. Each
 takes at least one more of the model's turns than the cut before it, so compaction cannot loop.
@@ -17,7 +17,7 @@ KEPT_SHARE = 0.25
 
 
 def for_size(
-    log: Sequence[Entry], view: View, request: ModelRequest, compact_at: int | None
+    transcript: Sequence[Entry], view: View, request: ModelRequest, compact_at: int | None
 ) -> int | None:
     """The cut for a context that has passed `compact_at` tokens, if one is worth a model call."""
     if compact_at is None:
@@ -26,35 +26,38 @@ def for_size(
     fixed = len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
     if fixed + view.size <= limit:
         return None
-    _, start = last_summary(log)
-    cut = _choose(log, start, limit * KEPT_SHARE)
-    return cut if cut and sum(map(size_of, log[start:cut])) > limit * KEPT_SHARE else None
+    _, start = last_summary(transcript)
+    cut = _choose(transcript, start, limit * KEPT_SHARE)
+    return cut if cut and sum(map(size_of, transcript[start:cut])) > limit * KEPT_SHARE else None
 
 
-def for_overflow(log: Sequence[Entry]) -> int | None:
+def for_overflow(transcript: Sequence[Entry]) -> int | None:
     """The cut for a context that the provider has refused, if any is left."""
-    _, start = last_summary(log)
-    if cut := _choose(log, start, sum(map(size_of, log[start:])) * KEPT_SHARE):
+    _, start = last_summary(transcript)
+    if cut := _choose(transcript, start, sum(map(size_of, transcript[start:])) * KEPT_SHARE):
         return cut
     # As a last resort, the model reads its latest results only in summary.
-    turns = _turns(log, start)
-    return _next_message(log, turns[-1]) if turns else None
+    turns = _turns(transcript, start)
+    return _next_message(transcript, turns[-1]) if turns else None
 
 
-def _choose(log: Sequence[Entry], start: int, room: float) -> int | None:
+def _choose(transcript: Sequence[Entry], start: int, room: float) -> int | None:
     """The first cut that keeps no more than `room`, or else the last that keeps all unread."""
-    cuts = [_next_message(log, turn) for turn in _turns(log, start)]
-    if cuts and log[cuts[-1] - 1].role == "tool":
+    cuts = [_next_message(transcript, turn) for turn in _turns(transcript, start)]
+    if cuts and transcript[cuts[-1] - 1].role == "tool":
         cuts.pop()
-    before = [0, *accumulate(map(size_of, log[start:]))]
+    before = [0, *accumulate(map(size_of, transcript[start:]))]
     fitting = (cut for cut in cuts if before[-1] - before[cut - start] <= room)
     return next(fitting, cuts[-1] if cuts else None)
 
 
-def _turns(log: Sequence[Entry], start: int) -> list[int]:
-    return [at for at in range(start, len(log)) if log[at].role == "assistant"]
+def _turns(transcript: Sequence[Entry], start: int) -> list[int]:
+    return [at for at in range(start, len(transcript)) if transcript[at].role == "assistant"]
 
 
-def _next_message(log: Sequence[Entry], turn: int) -> int:
+def _next_message(transcript: Sequence[Entry], turn: int) -> int:
     """Where a model's turn ends: after the results of its calls."""
-    return next((at for at in range(turn + 1, len(log)) if log[at].role != "tool"), len(log))
+    return next(
+        (at for at in range(turn + 1, len(transcript)) if transcript[at].role != "tool"),
+        len(transcript),
+    )

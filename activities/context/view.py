@@ -1,4 +1,4 @@
-"""From a log, which is the full record, to the messages that a model is shown."""
+"""From a transcript, which is the full record, to the messages that a model is shown."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ from batonpass.types.messages import Call, Entry, Message, Summary, ToolResult, 
 OURS = "batonpass"
 """Who a message is by, when it is neither a user's nor a model's."""
 
-_CONTINUE = UserMessage(text="Continue.", by=OURS)
+CONTINUE = UserMessage(text="Continue.", by=OURS)
 _NO_RESULT = "The run stopped before this call's result was recorded."
 
 
 class View:
-    """Follows one log as it grows, and reads only what is new."""
+    """Follows one transcript as it grows, and reads only what is new."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -21,18 +21,18 @@ class View:
         self._messages: list[Message] = []
         self._waiting: dict[str, Call] = {}
 
-    def of(self, log: Sequence[Entry]) -> list[Message]:
-        news = log[self._read :]
-        # A shorter log comes from an attempt that Temporal has given up on.
-        if len(log) < self._read or any(entry.role == "summary" for entry in news):
-            summary, start = last_summary(log)
+    def of(self, transcript: Sequence[Entry]) -> list[Message]:
+        news = transcript[self._read :]
+        # A shorter transcript comes from an attempt that Temporal has given up on.
+        if len(transcript) < self._read or any(entry.role == "summary" for entry in news):
+            summary, start = last_summary(transcript)
             self._messages = [UserMessage(text=summary.text, by=OURS)] if summary else []
             self.size = len(summary.text) if summary else 0
-            self._waiting, news = {}, log[start:]
+            self._waiting, news = {}, transcript[start:]
         for entry in news:
             self._add(entry)
             self.size += size_of(entry)
-        self._read = len(log)
+        self._read = len(transcript)
         return self._messages + self._before_reply()
 
     def _add(self, entry: Entry) -> None:
@@ -49,7 +49,7 @@ class View:
     def _before_reply(self) -> list[Message]:
         """What a model needs in order to reply. It stays, so that no later prompt differs."""
         prompted = self._messages and self._messages[-1].role != "assistant"
-        return self._unanswered() if self._waiting or prompted else [_CONTINUE]
+        return self._unanswered() if self._waiting or prompted else [CONTINUE]
 
     def _unanswered(self) -> list[Message]:
         """A conversation may hold a run that stopped between a call and its result."""
@@ -65,9 +65,9 @@ def size_of(entry: Entry) -> int:
     return 0 if entry.role == "summary" else len(entry.text)
 
 
-def last_summary(log: Sequence[Entry]) -> tuple[Summary | None, int]:
+def last_summary(transcript: Sequence[Entry]) -> tuple[Summary | None, int]:
     """The summary in force, and where the entries that it does not stand for begin."""
-    for at in reversed(range(len(log))):
-        if (entry := log[at]).role == "summary":
+    for at in reversed(range(len(transcript))):
+        if (entry := transcript[at]).role == "summary":
             return entry, max(0, at - entry.keep)
     return None, 0

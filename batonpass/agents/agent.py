@@ -26,23 +26,34 @@ Answerer = Callable[[Request, RunContext], Answer | bool | Awaitable[Answer | bo
 
 @dataclass(eq=False, repr=False)
 class Agent:
+    """A model with instructions, tools and other agents that it can use.
+
+    An agent holds no state. Runs and workers know it by its name, which is unique in an app.
+    """
+
     name: str
     _: KW_ONLY
     description: str = ""
     """What a delegating model reads."""
     instructions: str | Path | Callable[[RunContext], str | Awaitable[str]] = ""
+    """Text, a UTF-8 file that is read at start-up, or a function that is called in each turn."""
     tools: list[Tool[..., Any] | ToolSource] = field(default_factory=list)
     subagents: "list[Agent | Binding[Agent]]" = field(default_factory=list)
     """A bare agent is bound as both `handoff` and `delegate`. For a cycle, append to this later."""
     team: "list[Agent | Binding[Agent]]" = field(default_factory=list)
+    """Agents that it gives tasks to through one tool, `task`."""
     planner: bool = False
+    """Adds the tool `plan`. The tasks go to the team, or without one, to this agent itself."""
     model: str | Model | None = None
     """By default the run's model, else the worker's."""
     fallback_models: Sequence[str | Model] = ()
+    """Tried in order while the model is unavailable."""
     model_settings: ModelSettings = field(default_factory=ModelSettings)
     output_type: Any = None
+    """A type, such as a pydantic model, that the final answer must fit. By default it is text."""
     budget: Budget = field(default_factory=Budget)
-    hooks: Hooks | None = None
+    hooks: Hooks | Sequence[Hooks] | None = None
+    """A list runs in order, before the worker's hooks. See `Hooks`."""
     answerer: Answerer | None = None
     """Answers requests from this agent and those under it, or passes them up by returning None."""
     serial: bool = False

@@ -7,6 +7,7 @@ from typing_extensions import TypeVar
 
 from batonpass.agents.action import Approval
 from batonpass.agents.base_tool import ApprovalOptions
+from batonpass.agents.names import sanitize_name
 from batonpass.types.errors import ConfigError
 from batonpass.types.steps import Assignment
 
@@ -31,7 +32,7 @@ class Binding(Generic[AgentT]):
     tool_name: str | None = None
     tool_description: str | None = None
     fail_parent: bool = False
-    conversation: bool = False
+    conversation: bool | str = False
     approval: Approval = field(default_factory=Approval)
 
     def __call__(
@@ -40,14 +41,23 @@ class Binding(Generic[AgentT]):
         tool_name: str | None = None,
         tool_description: str | None = None,
         fail_parent: bool = False,
-        conversation: bool = False,
+        conversation: bool | str = False,
         **approval: Unpack[ApprovalOptions],
     ) -> Self:
-        """
+        """The same binding with these options. It also takes a tool's options for approval.
+
         Args:
+            tool_name: Replaces the name of the tool that the model is given.
+            tool_description: Replaces that tool's description, or a member's line in a team.
             fail_parent: The child's failure fails the parent, instead of being an error result.
-            conversation: The child continues a conversation of its own from call to call.
+            conversation: The child continues a conversation of its own from call to call. With
+                a name, that conversation is shared by every run and parent that gives the name.
         """
+        if conversation not in (True, False) and not _is_conversation_name(conversation):
+            raise ConfigError(
+                f"conversation for {self.agent.name} must be True, False or a name of 1 to 200 "
+                f"printable characters with no space at either end, unlike {conversation!r}."
+            )
         if self.kind == "handoff" and (fail_parent or conversation):
             raise ConfigError(
                 f"A handoff to {self.agent.name} starts no child, so fail_parent and conversation "
@@ -62,13 +72,30 @@ class Binding(Generic[AgentT]):
             approval=Approval(**approval),
         )
 
+    @property
+    def _name(self) -> str:
+        """The name of this binding's tool."""
+        prefix = "" if self.kind == "delegate" else "handoff_to_"
+        return self.tool_name or sanitize_name(self.agent.name, prefix)
+
     def _assign(self, input: str, **fields: Any) -> Assignment:
+        session = self.conversation if isinstance(self.conversation, str) else None
         return Assignment(
             agent=self.agent.name,
             input=input,
             mode="bidirectional" if self.kind == "bidirectional" else "delegate",
             serial=self.agent.serial,
             fail_parent=self.fail_parent,
-            conversation=self.conversation,
+            conversation=bool(self.conversation),
+            session=session,
             **fields,
         )
+
+
+def _is_conversation_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and 0 < len(name) <= 200
+        and name.isprintable()
+        and name == name.strip()
+    )

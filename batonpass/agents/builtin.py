@@ -2,15 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
 from batonpass.agents.base_tool import ToolError
 from batonpass.agents.context import ToolContext
 from batonpass.agents.tool import tool
-from batonpass.types.artifacts import find
+from batonpass.types.artifacts import as_text, find
 
 PAGE_CHARS = 20_000
+
+
+def _written_out(content: object) -> object:
+    return as_text(content) if isinstance(content, dict | list) else content
 
 
 @tool(idempotent=True)
@@ -19,7 +23,7 @@ def ask_person(question: str, ctx: ToolContext, choices: list[str] | None = None
 
     Args:
         question: All that the person needs to know. They cannot see this conversation.
-        choices: The only answers that they may give.
+        choices: The only answers that they may give. Omit it to let them answer freely.
     """
     return ctx.ask(question, choices=choices or (), kind="question")
 
@@ -31,22 +35,33 @@ def read_artifact(
     """Read an artifact.
 
     Args:
+        name: The artifact's name alone, without its type or version.
         version: By default, the latest.
         start: The character to start at, for a long one.
     """
     artifact = find(ctx.artifacts.versions, name, version)
     if artifact is None:
-        known = "; ".join(each.label for each in ctx.artifacts.values()) or "none"
-        raise ToolError(f"There is no such artifact. The artifacts are: {known}.")
+        raise ToolError(_not_found(name, version, ctx))
     text, end = artifact.text, start + PAGE_CHARS
     more = f"\n[It has {len(text):,} characters. Go on with start={end}.]" if text[end:] else ""
+    if start and start >= len(text):
+        raise ToolError(f"It has only {len(text):,} characters. Omit start to read from the top.")
     return text[start:end] + more
+
+
+def _not_found(name: str, version: int | None, ctx: ToolContext) -> str:
+    if latest := ctx.artifacts.get(name):
+        return f"{name} has no version {version}. Omit version to read {latest.label}."
+    if known := "; ".join(each.label for each in ctx.artifacts.values()):
+        return f"There is no such artifact. The artifacts are: {known}."
+    return "There is no such artifact, and no other either. Go on without it."
 
 
 @tool(idempotent=True)
 def write_artifact(
     name: Annotated[str, Field(min_length=1, max_length=200)],
-    content: str,
+    # Models often give a JSON artifact as an object instead of as its text.
+    content: Annotated[str, BeforeValidator(_written_out)],
     ctx: ToolContext,
     type: Literal["text", "code", "json"] = "text",
 ) -> str:
@@ -54,6 +69,8 @@ def write_artifact(
     try:
         value = from_json(content, allow_inf_nan=False) if type == "json" else content
     except ValueError as error:
-        raise ToolError(f"The content is not JSON: {error}") from None
+        raise ToolError(
+            f'The content is not JSON: {error}. Correct it, or set type to "text".'
+        ) from None
     ctx.artifacts.write(name, value, type)
     return f"Saved {name}."

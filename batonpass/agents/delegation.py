@@ -1,79 +1,71 @@
 """The tools that bindings give a model."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from batonpass.agents.action import Action, Parameters, schema_of
+from batonpass.agents.action import Action
 from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext, seconds
 from batonpass.agents.model import ToolSpec
-from batonpass.agents.names import check_name, resolve_name, sanitize_name
+from batonpass.agents.names import check_name, resolve_name
+from batonpass.agents.own_parameters import OwnParameters, TaskText, offered_schema, optional
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Finish, HandOff, RunTasks
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text
-
-
-Brief = Annotated[
-    str,
-    AfterValidator(_not_blank),
-    Field(description="All that the agent needs to know. It cannot see this conversation."),
-]
-
-
-class Bound(Action):
-    prefix: ClassVar[str] = "handoff_to_"
+class BindingTool(Action):
     purpose: ClassVar[str]
 
     def __init__(self, binding: Binding) -> None:
         agent = binding.agent
         self.binding, self.approval = binding, binding.approval
         self.identity = f"{binding.kind}:{agent.name}"
-        name = binding.tool_name or sanitize_name(agent.name, self.prefix)
+        name = binding._name
         check_name(name)
         description = f"{self.purpose.format(agent.name)} {agent.description}".strip()
         self.spec = ToolSpec(
-            name, binding.tool_description or description, schema_of(self.parameters)
+            name, binding.tool_description or description, offered_schema(self.parameters)
         )
         self.approval.check(name, self.parameters.model_fields)
 
 
-class Handoff(Bound):
+class Handoff(BindingTool):
     purpose = "Hand the conversation over to {}."
-    parameters = Parameters
+
+    class parameters(OwnParameters):
+        ignored = ("task_id", "is_task_complete")
+        input: str | None = optional("A note for the agent. It also sees this conversation.")
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> HandOff:
-        return HandOff(agent=self.binding.agent.name)
+        note = values.get("input")
+        return HandOff(agent=self.binding.agent.name, input=note if note and note.strip() else None)
 
 
-class Delegate(Bound):
-    prefix = ""
+class Delegate(BindingTool):
     purpose = "Give {} a task, and get its answer."
 
-    class parameters(Parameters):
-        input: Brief
+    class parameters(OwnParameters):
+        input: TaskText
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
         return RunTasks(assignments=[self.binding._assign(values["input"])])
 
 
-class Bidirectional(Bound):
+class Bidirectional(BindingTool):
     purpose = "Hand a task to {}, which returns it finished or with a question."
 
-    class parameters(Parameters):
-        input: Brief
+    class parameters(OwnParameters):
+        ignored = ("is_task_complete",)
+        input: TaskText
         task_id: str | None = Field(
             default=None, max_length=100, description="An earlier task's id, to go on with it."
         )
         artifacts: list[str] | None = Field(default=None, description="Names of artifacts to pass.")
         return_to_agent: str | None = Field(
-            default=None, description="Who gets the finished task. By default, you."
+            default=None, description="Who gets the finished task. Omit it to get it yourself."
         )
 
     def __init__(self, binding: Binding, siblings: Mapping[str, Binding]) -> None:
@@ -82,14 +74,29 @@ class Bidirectional(Bound):
             name: each for name, each in siblings.items() if name != binding.agent.name
         }
 
+    def spec_for(self, ctx: RunContext, has_artifacts: bool) -> ToolSpec:
+        schema = offered_schema(
+            self.parameters,
+            choices={"return_to_agent": self._receivers(ctx)},
+            hidden=() if has_artifacts else ["artifacts"],
+        )
+        return replace(self.spec, parameters=schema)
+
+    def _receivers(self, ctx: RunContext) -> list[str]:
+        """Who can get the finished task: the delegator, the agents above it, and its others."""
+        return list(dict.fromkeys([*reversed(ctx.path), *self.siblings]))
+
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
         assignment = self.binding._assign(
             values["input"], task_id=values["task_id"] or None, artifacts=values["artifacts"] or []
         )
         if wanted := values["return_to_agent"]:
-            names = list(dict.fromkeys([*reversed(ctx.path), *self.siblings]))
+            names = self._receivers(ctx)
             if not (name := resolve_name(wanted, names)):
-                raise ValueError(f"return_to_agent must be one of: {', '.join(names)}")
+                raise ValueError(
+                    f"return_to_agent must be one of: {', '.join(names)}. "
+                    "Call again without it to get the result yourself."
+                )
             if name in ctx.path:
                 assignment.return_to = name
             else:
@@ -125,10 +132,12 @@ async def guard_all(calls: list[tuple[Binding, dict[str, Any]]], ctx: RunContext
 
 
 class ReturnToDelegator(Action):
-    class parameters(Parameters):
+    class parameters(OwnParameters):
+        ignored = ("task_id",)
         input: str = Field(description="Your result, your question or your work so far.")
         is_task_complete: bool = Field(
-            description="False if you need an answer. You will then be resumed with it."
+            default=True,
+            description="False if you need an answer. You will then be resumed with it.",
         )
         artifacts: list[str] | None = Field(
             default=None, description="Names of artifacts to return. By default, all that you made."
@@ -137,8 +146,16 @@ class ReturnToDelegator(Action):
     spec = ToolSpec(
         "return_to_delegator",
         "Return the task to the agent that gave it to you.",
-        schema_of(parameters),
+        offered_schema(parameters),
     )
+
+    def spec_for(self, ctx: RunContext, has_artifacts: bool) -> ToolSpec:
+        schema = offered_schema(
+            self.parameters,
+            hidden=() if has_artifacts else ["artifacts"],
+            required=["is_task_complete"],
+        )
+        return replace(self.spec, parameters=schema)
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> Finish:
         return Finish(

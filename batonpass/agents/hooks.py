@@ -11,8 +11,9 @@ from batonpass.types.requests import Decision, Request
 class Hooks:
     """Override the methods that you need, as sync or async.
 
-    Where an agent's hooks leave a method alone, the worker's hooks apply. Hooks run in
-    activities, so a crash can repeat one.
+    `Agent` and `Plugin` each take one `Hooks` object or a list. If either has a list, all of
+    them run: the agent's in order, then the worker's. If each has one object, a method of the
+    agent's replaces the worker's. Hooks run in activities, so a crash can repeat one.
     """
 
     def on_spawn(self, ctx: RunContext) -> Any:
@@ -22,10 +23,17 @@ class Hooks:
         """`reason` is done, handoff, asking, incomplete, failed, cancelled or closed."""
 
     def before_turn(self, ctx: RunContext, request: ModelRequest) -> Any:
-        """If it raises, the run fails."""
+        """Before a model call, also for a summary. If it raises, the run fails.
+
+        Return a changed copy of the request, made with `dataclasses.replace`, to send that
+        instead. The transcript stays as it was. Any other return value is ignored.
+        """
 
     def after_turn(self, ctx: RunContext, reply: ModelReply) -> Any:
-        """If it raises, the run fails, and none of the reply's calls run."""
+        """After a model call, also for a summary.
+
+        If it raises, the run fails and none of the reply's calls run. A retry asks the model again.
+        """
 
     def before_tool(self, ctx: ToolContext, tool: str, arguments: Mapping[str, Any]) -> Any:
         """Raise to veto the call. Return anything but None to supply its result."""

@@ -1,6 +1,7 @@
 """Agents' names, as they appear in the names of tools."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from batonpass.types.base import digest
@@ -27,11 +28,27 @@ def with_digest(form: str, name: str) -> str:
 
 
 def resolve_name(said: str, names: Collection[str]) -> str | None:
-    """The agent that a model means. It may have copied the name out of a tool's."""
+    """The agent that a model means, if only one fits.
+
+    The model may have copied the name out of a tool's, or changed its case or Unicode form.
+    """
     if said in names:
         return said
-    fitting = [name for name in names if sanitize_name(name) == said]
+    fitting = [name for name in names if sanitize_name(name) == said] or [
+        name
+        for name in names
+        if _folded(said) in (_folded(name), _folded(with_digest(sanitize_name(name), name)))
+    ]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def is_valid_name(name: str) -> bool:
+    """Whether providers accept this as a tool's name: 1 to 64 ASCII letters, digits, _ and -."""
+    return isinstance(name, str) and 0 < len(name) <= MAX_LENGTH and not _FORBIDDEN.search(name)
 
 
 def check_name(name: str) -> None:

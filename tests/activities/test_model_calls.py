@@ -168,7 +168,7 @@ async def test_other_failures_of_a_turn_do_not_count_against_its_model(serve):
     class Flaky:
         failures = [ConnectionError("Down")]
 
-        async def tools(self):
+        async def tools(self, ctx):
             if self.failures:
                 raise self.failures.pop()
             return []

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batonpass import ConfigError, check_name, sanitize_name
+from batonpass import ConfigError, check_name, is_valid_name, sanitize_name
 from batonpass.agents.names import resolve_name
 
 
@@ -35,3 +35,14 @@ def test_the_check_names_the_bad_characters_and_the_form_sent():
         check_name("Weather Expert!")
     with pytest.raises(ConfigError, match="between 1 and 64 characters"):
         check_name("x" * 65)
+
+
+def test_a_name_is_found_in_another_case_or_unicode_form_unless_two_fit():
+    assert resolve_name(" cafe\u0301", ["Café", "Bar"]) == "Café"
+    assert resolve_name("billing", ["Billing", "BILLING"]) is None
+
+
+@pytest.mark.parametrize("name", ["", "a b", "é", "a\n", "x" * 65, None])
+def test_is_valid_name_gives_a_boolean(name):
+    assert is_valid_name(name) is False
+    assert is_valid_name("Weather_Expert-2") is True

@@ -45,7 +45,7 @@ async def refund(amount: int, ctx: ToolContext) -> str:
 
 class Refunds:
     # A source of tools, since that is user code which the check of an edit awaits.
-    async def tools(self):
+    async def tools(self, ctx):
         if os.environ.get("DOOMED") and Path("edit is due").exists():
             Path("edit").touch()
             await asyncio.Event().wait()

@@ -226,7 +226,7 @@ async def test_a_failed_task_skips_only_its_dependants_and_the_planner_plans_aga
     async with serve(PLANNER, model=model, max_history_events=events) as client:
         result = await (await client.start("Planner", "Go")).result()
     cyclic, first, second = results(model.requests[-1])
-    assert cyclic == ("Invalid arguments for plan: the plan has a cycle: a -> b -> a", True)
+    assert cyclic[1] and "the plan has a cycle: a -> b -> a" in cyclic[0]
     assert outcomes(first[0]) == {"a": "failed", "b": "skipped", "c": "skipped", "d": "done"}
     assert first[1] and "no quota" in first[0]
     assert (outcomes(second[0]), second[1]) == ({"a": "done"}, False)
