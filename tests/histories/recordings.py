@@ -53,7 +53,8 @@ class _Watcher(UnsandboxedWorkflowRunner):
 
         def watched(activation):
             completion = activate(activation)
-            self.commands.extend(completion.successful.commands)
+            task = activation.history_length
+            self.commands.extend((task, command) for command in completion.successful.commands)
             return completion
 
         instance.activate = watched
@@ -61,7 +62,10 @@ class _Watcher(UnsandboxedWorkflowRunner):
 
 
 async def replayed(histories):
-    """Each history, with the commands that today's workflow issues when it replays that history."""
+    """Each history, with the commands that today's workflow issues when it replays that history.
+
+    A command is paired with the id of the event that started its workflow task.
+    """
 
     async def each():
         for history in histories:

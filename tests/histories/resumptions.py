@@ -14,6 +14,7 @@ from tests.histories.stories import (
     LOOK,
     YES,
     Listening,
+    hang,
     look_up,
     refund,
     settle,
@@ -114,6 +115,57 @@ async def signalled_before_its_start(client, id):
     )
     await handle.signal("spawn", {"agent": "Billing", "input": "Stand by."})
     await handle.signal("noise")
+
+
+NEARLY_FULL = asyncio.Event()
+
+
+async def fill_the_history(request):
+    await NEARLY_FULL.wait()
+    return call("look_up", order="x" * 60_000)
+
+
+@story(BILLING, scripts={"Billing": [fill_the_history, "Found."]})
+async def filled_by_its_first_turn(client, id):
+    """The run notices that its history is full before it carries out the turn's call."""
+    run = await client.start("Billing", "Look.", id=id)
+    for size in [120_000] * 34 + [50_000]:
+        await run.handle.signal("noise", "x" * size)
+    NEARLY_FULL.set()
+
+
+@story(
+    Agent("Lead", tools=[look_up], subagents=[BILLING], answerer=lambda request, ctx: True),
+    scripts={"Lead": [LOOK, DELEGATE, "Done."], "Billing": [LOOK, REFUND, "Refunded."]},
+    max_history_events=29,
+)
+async def filled_by_a_request(client, id):
+    """The root asks its answerer before it notices that its history is full."""
+    await client.start("Lead", "Help.", id=id)
+
+
+HASTY = Agent("Billing", tools=[hang], budget=Budget(max_seconds=1))
+
+
+@story(
+    Agent("Lead", subagents=[HASTY.bidirectional]),
+    scripts={
+        "Lead": [*[call("handoff_to_Billing", input="Go.", task_id="slow")] * 2, "It is slow."],
+        "Billing": [call("hang")],
+    },
+)
+async def resumed_out_of_time(client, id):
+    """The child notices that its time is up before it would ask its parent for a turn."""
+    await client.start("Lead", "Help.", id=id, budget=Budget(max_turns=4))
+
+
+@story(
+    Agent("Lead", subagents=[BILLING.delegate(conversation=True)]),
+    scripts={"Lead": [DELEGATE, DELEGATE, "Done."], "Billing": ["Refunded.", "Already done."]},
+)
+async def conversation_of_a_child(client, id):
+    """The root has no conversation, so the child's key is made from the root's first run id."""
+    await client.start("Lead", "Help.", id=id)
 
 
 @story(BILLING, scripts={"Billing": [LOOK, REFUND, "Refunded."]})

@@ -99,14 +99,18 @@ KINDS = {
 async def test_a_replay_issues_the_recorded_ids_keys_and_times(path):
     for history, commands in await replayed(histories_in(path)):
         for kind, (event_kind, of_command, of_event) in KINDS.items():
-            issued = [of_command(getattr(c, kind)) for c in commands if c.HasField(kind)]
+            issued = [(task, getattr(c, kind)) for task, c in commands if c.HasField(kind)]
             # The last workflow task of a terminated run may have issued more than was recorded.
-            for number, recorded in enumerate(map(of_event, events_of(history, event_kind))):
-                today = {name: issued[number].get(name, "missing") for name in recorded}
-                assert today == recorded, f"{history.workflow_id}: {kind} number {number + 1}"
+            for number, event in enumerate(events_of(history, event_kind)):
+                where = f"{history.workflow_id}: {kind} number {number + 1}"
+                task, command = issued[number]
+                recorded, today = of_event(event), of_command(command)
+                assert {name: today.get(name, "missing") for name in recorded} == recorded, where
+                # Temporal accepts a command that is issued too early, if the order stays the same.
+                assert task == event.workflow_task_completed_event_id - 1, where
 
         # A timer that is cancelled in the workflow task that started it leaves no event.
-        timers = {c.start_timer.seq: c.start_timer for c in commands if c.HasField("start_timer")}
+        timers = {c.start_timer.seq: c.start_timer for _, c in commands}
         for event in events_of(history, "timer_started"):
             today = milliseconds(timers[int(event.timer_id)])
             assert today == milliseconds(event), f"{history.workflow_id}: timer {event.timer_id}"

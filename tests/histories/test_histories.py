@@ -41,7 +41,9 @@ FIRST_RELEASE = {
     },
     "states": {"done", "asking", "incomplete", "idle", "paused", "failed", "cancelled"},
     "decisions": {"answered", "always", "answerer", "expired", "withdrawn", "dropped"},
-    "events": {"workflow_execution_continued_as_new", "workflow_execution_terminated", "timer_fired"},
+    "events": {
+        "workflow_execution_continued_as_new", "workflow_execution_terminated", "timer_fired",
+    },
 }  # fmt: skip
 
 

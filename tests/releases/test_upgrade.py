@@ -1,0 +1,86 @@
+"""During an upgrade, a released client or worker meets today's."""
+
+import asyncio
+import os
+import subprocess
+import sys
+
+import pytest
+
+from batonpass import RunFailed
+from tests.releases import shop
+from tests.releases.code import ROOT
+from tests.releases.visit import REFUNDED, start_list_answer_and_read
+from tests.waiting import eventually
+
+
+async def python(*arguments, env):
+    command = [sys.executable, *arguments]
+    done = await asyncio.to_thread(
+        subprocess.run, command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=100
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+async def test_the_released_code_is_imported_even_in_the_checkout(old):
+    script = "import batonpass.workflows as w; print(w.__file__)"
+    path = await python("-c", script, env=os.environ | old)
+    assert path.startswith(old["PYTHONPATH"].split(os.pathsep)[0])
+
+
+async def test_an_old_client_starts_lists_answers_and_reads_with_a_new_worker(app, old):
+    await app.start(app=shop.__file__)
+    run_id = await python("-m", "tests.releases.visit", env=app.env | old)
+    assert (await (await app.client()).get(run_id.strip()).result()).output == REFUNDED
+
+
+async def test_an_old_command_line_lists_and_approves_with_a_new_worker(app, cli, old):
+    await app.start(app=shop.__file__)
+    client = await app.client()
+    run = await client.start("Triage", "Refund.", user="ada", label=app.folder.name)
+    [request] = await eventually(lambda: client.pending(label=app.folder.name))
+
+    assert request.id in (await cli("pending", "--label", app.folder.name, **old)).stdout
+    approved = await cli("approve", run.id, request.id, **old)
+    assert approved.returncode == 0, approved.stderr
+    assert (await run.result()).output == REFUNDED
+
+
+async def test_a_new_client_works_with_an_old_worker(app, old):
+    await app.start(app=shop.__file__, **old)
+    client = await app.client()
+    run = await start_list_answer_and_read(client)
+    transcript = await run.transcript()
+    assert [message.role for message in transcript] == ["user", "assistant", "tool", "assistant"]
+    events = [event async for event in run.events()]
+    assert (events[-1].type, events[-1].output) == ("ended", REFUNDED)
+
+    fork = await run.fork(1)
+    [request] = await fork.wait()
+    await fork.send("Refund.", wake=False)  # Read after the retry, it leads to a second request.
+    await fork.cancel()
+    with pytest.raises(RunFailed):
+        await fork.result()
+
+    await fork.retry()
+    assert [again.id for again in await fork.wait()] == [request.id]
+    await fork.reject(request.id, "No.")
+    [second] = await fork.wait(besides=[request.id])
+    await fork.approve(second.id, arguments={"amount": 4})
+    assert "refunded 4 for ada" in (await fork.result()).output
+    await client.store.close()
+
+
+async def test_a_run_that_waits_on_an_old_worker_finishes_on_a_new_one(app, old):
+    worker = await app.start(app=shop.__file__, **old)
+    client = await app.client()
+    run = await client.start("Triage", "Refund.", user="ada", conversation_id="chat")
+    [request] = await run.wait()
+    await app.kill(worker)
+
+    await app.start(app=shop.__file__)
+    await run.approve(request.id)
+    result = await run.result()
+    assert (result.output, result.usage.tool_calls) == (REFUNDED, 3)
+    await client.store.close()
