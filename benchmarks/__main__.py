@@ -1,6 +1,7 @@
 """The command: `python -m benchmarks`."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 import time
@@ -64,7 +65,11 @@ def main(scenarios: Sequence[str], names: Sequence[str], **options: Any) -> None
         raise click.UsageError("Those scenarios measure batonpass alone. Add `-c batonpass`.")
     if not RACES.keys() & chosen:
         contenders = [OURS]
-    if failed := asyncio.run(_measure(chosen, contenders, options)):
+    try:
+        failed = asyncio.run(_measure(chosen, contenders, options))
+    except asyncio.CancelledError:
+        raise click.Abort from None
+    if failed:
         raise click.ClickException(f"These scenarios failed: {', '.join(failed)}.")
 
 
@@ -76,6 +81,9 @@ async def _measure(
     click.echo("\nA repeated measurement is shown as: median (least to most).")
     for contender in contenders:
         contender.python()
+    # These signals would end this process at once, and leave the workers and the model running.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
     failed = []
     with (
         TemporaryDirectory() as scratch,
