@@ -102,9 +102,9 @@ async def long_transcript(client, id):
 
 @story(
     Agent("Clerk", tools=[publish]),
-    scripts={"Clerk": [[call("publish", text="x" * 1_000)] * 10, "Published."]},
+    scripts={"Clerk": [[call("publish", text="x" * 2_000)] * 10, "Published."]},
 )
-async def large_requests(client, id):
+async def requests_too_large_to_repeat(client, id):
     """At first, the open requests are too large for the memo to repeat them."""
     run = await client.start("Clerk", "Publish.", id=id)
     for request in await requests(run, 10):

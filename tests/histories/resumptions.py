@@ -126,11 +126,11 @@ async def fill_the_history(request):
 
 
 @story(BILLING, scripts={"Billing": [fill_the_history, "Found."]})
-async def filled_by_its_first_turn(client, id):
+async def full_after_its_first_turn(client, id):
     """The run notices that its history is full before it carries out the turn's call."""
     run = await client.start("Billing", "Look.", id=id)
-    for size in [120_000] * 34 + [50_000]:
-        await run.handle.signal("noise", "x" * size)
+    while (room := 4 * 2**20 - (await run.handle.describe()).raw_info.history_size_bytes) > 80_000:
+        await run.handle.execute_update("noise", "x" * min(120_000, room - 60_000))
     NEARLY_FULL.set()
 
 

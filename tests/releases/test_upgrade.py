@@ -13,6 +13,8 @@ from tests.releases.code import ROOT
 from tests.releases.visit import REFUNDED, start_list_answer_and_read
 from tests.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 async def python(*arguments, env):
     command = [sys.executable, *arguments]
