@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.bindings import Binding
@@ -13,9 +13,10 @@ from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model, ModelSettings
 from batonpass.agents.tool import Tool
 from batonpass.types.budget import Budget
-from batonpass.types.errors import ConfigError
+from batonpass.types.errors import BatonpassError, ConfigError
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import Result
+from batonpass.types.suspended import Suspended
 
 if TYPE_CHECKING:
     from batonpass.client.client import Client
@@ -94,21 +95,62 @@ class Agent:
         """This agent gets a task with artifacts in a child workflow, and may ask back."""
         return Binding(self, "bidirectional")
 
-    async def run(self, input: str, **options: Any) -> Result[Any]:
+    @overload
+    async def run(
+        self,
+        input: str | None = None,
+        *,
+        wait: Literal[True] = True,
+        answers: Sequence[Answer] = (),
+        **options: Any,
+    ) -> Result[Any]: ...
+
+    @overload
+    async def run(
+        self,
+        input: str | None = None,
+        *,
+        wait: bool,
+        answers: Sequence[Answer] = (),
+        **options: Any,
+    ) -> Result[Any] | Suspended: ...
+
+    async def run(
+        self,
+        input: str | None = None,
+        *,
+        wait: bool = True,
+        answers: Sequence[Answer] = (),
+        **options: Any,
+    ) -> Result[Any] | Suspended:
         """Run to the end, for a script. `options` are those of `Client.start`.
 
         This brings its own worker, and the embedded server where none is set or running.
+
+        With `wait=False`, a run that needs a person returns `Suspended`, with its open requests. To
+        go on, in this process or a later one, pass its `run_id` as `id`, with the `answers`.
         """
         from batonpass.worker.script import run_script
 
-        return await run_script(self, input, **options)
+        try:
+            return await run_script(self, input, wait, answers, options)
+        except BatonpassError as error:
+            # The message names the mistake. Our frames would only bury it, and the caller's line.
+            raise error.with_traceback(None) from None
 
-    def as_function(self, client: "Client", **options: Any) -> "AgentFunction":
+    def as_function(
+        self, client: "Client", *, wait: bool = True, text: bool = False, **options: Any
+    ) -> "AgentFunction":
         """This agent as an async function with a JSON Schema, for another framework's tools.
 
-        Each call is a run, started with these `options` of `Client.start`.
+        Each call is a run, started with these `options` of `Client.start`. It gives a dictionary
+        or, with `text`, a string. With `wait=False`, it returns as soon as the run needs a person.
         """
         from batonpass.client.function import agent_function
 
         spec = Delegate(self.delegate).spec
-        return agent_function(self, client, spec.name, spec.description, spec.parameters, options)
+        function = agent_function(self, client, options, wait=wait, text=text)
+        # Frameworks read a function's own name and docstring.
+        function.__name__ = function.__qualname__ = spec.name
+        function.__doc__, function.schema = spec.description, spec.parameters
+        return function

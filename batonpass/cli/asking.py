@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from pydantic_core import from_json
-
+from batonpass.cli.inputs import parse_json
 from batonpass.cli.render.requests import wants_data
-from batonpass.cli.terminal import errors, os_user
+from batonpass.cli.terminal import errors, harmless, os_user
 from batonpass.types.requests import Answer, Request
 
 REJECT = "/reject"
@@ -77,11 +76,14 @@ async def _ask_yes_or_no(request: Request) -> dict[str, Any]:
 async def _ask_for_data(request: Request) -> dict[str, Any]:
     is_text = (request.answer_schema or {}).get("type", "string") == "string"
     what = "One of the choices" if request.choices else "Answer" if is_text else "Answer in JSON"
-    while not (typed := await read_line(f"{what}, or {REJECT}:")):
-        pass
-    if typed.partition(" ")[0] == REJECT:
-        return {"ok": False, "reason": typed.partition(" ")[2] or None}
-    # What is not JSON goes as text, and the run says if that does not fit.
-    with suppress(ValueError):
-        return {"ok": True, "data": typed if is_text else from_json(typed, allow_inf_nan=False)}
-    return {"ok": True, "data": typed}
+    while True:
+        if not (typed := await read_line(f"{what}, or {REJECT}:")):
+            continue
+        if typed.partition(" ")[0] == REJECT:
+            return {"ok": False, "reason": typed.partition(" ")[2] or None}
+        try:
+            return {"ok": True, "data": typed if is_text else parse_json(typed)}
+        except ValueError as error:
+            if not typed.startswith(("{", "[")):
+                return {"ok": True, "data": typed}  # The run says if plain text does not fit.
+            errors.print(harmless(f"That did not count: {error}"), style="red")

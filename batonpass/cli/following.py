@@ -50,7 +50,7 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
             try:
                 event = await asyncio.wait_for(unprinted.get(), CHECK_SECONDS)
             except TimeoutError:
-                said, before = await why_stuck(run.client, tree), said
+                said, before = await why_stuck(run, tree), said
                 for note in (note for note in said if note not in before):
                     console.print(note, style="yellow")
                 continue

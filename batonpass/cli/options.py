@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
-from pydantic_core import from_json
 
+from batonpass.cli.inputs import parse_json
+from batonpass.cli.terminal import harmless
 from batonpass.client.core.commands import build
 from batonpass.types.budget import Budget
 
@@ -15,13 +16,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
-model_option = click.option("--model", metavar="PROVIDER:NAME", help="For every agent.")
+model_option = click.option(
+    "--model", type=str.strip, metavar="PROVIDER:NAME", help="For every agent."
+)
+force_option = click.option(
+    "--force",
+    "if_moved_on",
+    is_flag=True,
+    callback=lambda ctx, option, force: "warn" if force else "refuse",
+    help="Go on even if the run's conversation has moved on.",
+)
+
+
+class Choice(click.Choice[str]):
+    """One of a `Literal` type's words, in any letter case and with any space around it."""
+
+    def __init__(self, words: Any) -> None:
+        super().__init__(get_args(words))
+
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice).strip().casefold()
 
 
 def moment(ctx: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     """An option's callback, which reads an age or a date."""
     if text is None:
         return None
+    text = text.strip()
     try:
         if ago := re.fullmatch(r"(\d+)([smhd])", text):
             return datetime.now(UTC) - timedelta(**{UNITS[ago[2]]: int(ago[1])})
@@ -35,9 +56,9 @@ def json_value(ctx: click.Context, option: click.Parameter, text: str | None) ->
     if text is None:
         return None
     try:
-        value = from_json(text.encode(), allow_inf_nan=False)
+        value = parse_json(text)
     except ValueError as error:
-        raise click.BadParameter(f"it is not JSON: {error}") from None
+        raise click.BadParameter(harmless(str(error))) from None
     if value is None:
         raise click.BadParameter("it cannot be null.")
     return value

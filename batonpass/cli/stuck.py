@@ -1,45 +1,61 @@
-"""What holds a run up and is in no history: no worker, or a step that keeps failing."""
+"""Why a run is stuck: it has no worker, a step waits for the store, or a step keeps failing."""
 
-import asyncio
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
+from temporalio.converter import DataConverter
 
 from batonpass.cli.render.lines import brief, cause
 from batonpass.cli.render.tree import Branch, Tree
 from batonpass.cli.terminal import errors
-from batonpass.client.client import Client
+from batonpass.client.core.executions import open_agents
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import converter_for
 from batonpass.client.run import Run
-from batonpass.types.activities import CLAIM
 from batonpass.types.events import ToolStarted
 
 MAX_AGENTS = 20
 
 
-async def why_stuck(client: Client, tree: Tree) -> list[str]:
-    going = [branch for branch in tree.family() if not branch.ended][:MAX_AGENTS]
-    handles = (client.temporal.get_workflow_handle(each.started.run_id) for each in going)
-    described = await asyncio.gather(*map(describe, handles))
-    found = []
-    for queue in dict.fromkeys(queue for each in described for queue in _queues(each)):
-        if not await client.has_worker(queue):
-            found.append(_no_worker(queue))
-    for branch, each in zip(going, described, strict=True):
-        for activity in each.raw_description.pending_activities:
-            # Waiting for a conversation is retrying too, but the tree already tells of it.
-            if activity.HasField("last_failure") and activity.activity_type.name != CLAIM.name:
-                error = await converter_for(client, each.id).decode_failure(activity.last_failure)
-                why = cause(getattr(error, "message", str(error)))
-                found.append(
-                    f"{brief(branch.agent)} is on attempt {activity.attempt} at "
-                    f"{_work(branch, activity)}, after: {why}"
-                )
-    return found
+async def why_stuck(run: Run[Any], tree: Tree) -> list[str]:
+    """A sentence for each thing that holds the run up. `tree` only supplies the names."""
+    agents = await open_agents(run.client, run.id, MAX_AGENTS)
+    branches = {branch.started.run_id: branch for branch in tree.family()}
+    notes = []
+    for queue in dict.fromkeys(queue for agent in agents for queue in _queues(agent)):
+        if not await run.client.has_worker(queue):
+            notes.append(_no_worker(queue))
+    for agent in agents:
+        branch = branches.get(agent.id)
+        for activity in agent.raw_description.pending_activities:
+            who, work = brief(branch.agent if branch else agent.id), _work(branch, activity)
+            converter = converter_for(run.client, agent.id)
+            if awaited := await _waiting_for(converter, activity):
+                notes.append(f"{who} is held up at {work}, waiting for {cause(awaited)}")
+            elif failure := await _last_failure(converter, activity):
+                notes.append(f"{who} is on attempt {activity.attempt} at {work}, after: {failure}")
+    return notes
+
+
+async def _waiting_for(converter: DataConverter, activity: PendingActivityInfo) -> str | None:
+    """An activity that waits for the store says so in its heartbeat."""
+    match await converter.decode(activity.heartbeat_details.payloads[:1]):
+        case [{"waiting_for": str(awaited)}]:
+            return awaited
+    return None
+
+
+async def _last_failure(converter: DataConverter, activity: PendingActivityInfo) -> str | None:
+    if not activity.HasField("last_failure"):
+        return None
+    error = await converter.decode_failure(activity.last_failure)
+    # Waiting for a conversation is retrying too, but the tree already shows that.
+    if getattr(error, "type", None) == "ConversationBusy":
+        return None
+    return cause(getattr(error, "message", str(error)))
 
 
 async def warn_if_no_worker(run: Run[Any]) -> None:
@@ -54,8 +70,8 @@ def _no_worker(queue: str) -> str:
     return cause(f"No worker is polling {queue}. Start one with `{command}`.")
 
 
-def _work(branch: Branch, activity: PendingActivityInfo) -> str:
-    for (kind, key), step in branch.open.items():
+def _work(branch: Branch | None, activity: PendingActivityInfo) -> str:
+    for (kind, key), step in branch.open.items() if branch else ():
         if activity.activity_id.startswith(f"{kind}-{key}-"):
             return brief(step.first.tool) if isinstance(step.first, ToolStarted) else f"turn {key}"
     return activity.activity_type.name

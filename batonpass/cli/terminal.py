@@ -3,7 +3,6 @@
 import asyncio
 import getpass
 import signal
-import sys
 import unicodedata
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pydantic_core import to_json
 from rich.console import Console
 from temporalio.service import RPCError, RPCStatusCode
 
-from batonpass.types.errors import BatonpassError
+from batonpass.types.errors import BatonpassError, MovedOn
 
 P = ParamSpec("P")
 
@@ -32,6 +31,8 @@ def explained() -> Iterator[None]:
     """Our errors and Temporal's end the command with a sentence. Others keep their traceback."""
     try:
         yield
+    except MovedOn as error:
+        raise click.ClickException(harmless(f"{error} To go on anyway, add --force.")) from None
     except BatonpassError as error:
         raise click.ClickException(harmless(str(error))) from None
     except RPCError as error:
@@ -80,14 +81,6 @@ def _spell(character: str) -> str:
 def print_json(value: Any) -> None:
     """On one line, in ASCII, which no terminal takes for a command."""
     click.echo(to_json(value, ensure_ascii=True))
-
-
-def read_text(argument: str) -> str:
-    """The argument itself, or standard input for -."""
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if argument == "-" else argument
-    except UnicodeDecodeError as error:
-        raise click.ClickException(f"Standard input must be UTF-8: {error}.") from None
 
 
 def os_user() -> str | None:

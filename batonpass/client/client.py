@@ -1,5 +1,6 @@
 """`Client`: how a service starts runs and finds them."""
 
+import builtins
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -14,6 +15,7 @@ from batonpass.client import recovery
 from batonpass.client.core import ids
 from batonpass.client.core.commands import Address
 from batonpass.client.core.connection import Connection, connect
+from batonpass.client.core.conversations import IfMovedOn, messages_of
 from batonpass.client.core.launching import launch
 from batonpass.client.core.lookup import describe
 from batonpass.client.groups import current_group
@@ -25,6 +27,7 @@ from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.errors import Refused
 from batonpass.types.listing import Page, RunInfo
+from batonpass.types.messages import Message
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import RunInput
 
@@ -100,6 +103,14 @@ class Client(Connection):
         """Runs, the open ones first. `children`, `root` or `task` brings in their children."""
         return await finding.find_runs(self, filters, limit, page)
 
+    async def conversation(self, id: str) -> builtins.list[Message]:
+        """The messages of the conversation that runs were given as `conversation_id`, oldest first.
+
+        A run adds its messages when it ends or goes idle. An unknown id gives an empty list. This
+        reads the store, so it needs no worker and works after the runs' retention has passed.
+        """
+        return await messages_of(self.store, id)
+
     async def resume(
         self,
         path: str | os.PathLike[str],
@@ -107,9 +118,14 @@ class Client(Connection):
         id: str | None = None,
         model: str | None = None,
         budget: Budget | None = None,
+        if_moved_on: IfMovedOn = "warn",
     ) -> Run[Any]:
-        """Go on with a run that was exported to a file."""
-        return self.get(await recovery.resume(self, path, id=id, model=model, budget=budget))
+        """Go on with a run that was exported to a file. The options are those of `Run.retry`."""
+        return self.get(
+            await recovery.resume(
+                self, path, id=id, model=model, budget=budget, if_moved_on=if_moved_on
+            )
+        )
 
     async def prune(
         self, *, older_than: timedelta = timedelta(days=1), dry_run: bool = False

@@ -3,31 +3,28 @@
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Generic, Protocol, Self
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
-from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
-from temporalio.exceptions import CancelledError, TerminatedError
 
 from batonpass.client import recovery
 from batonpass.client.core import commands, keys
 from batonpass.client.core.connection import Connection
-from batonpass.client.core.lookup import describe, found
+from batonpass.client.core.conversations import IfMovedOn
+from batonpass.client.core.lookup import NoWorker, describe, found, is_open
 from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
+from batonpass.client.core.results import result_of_run
 from batonpass.client.events.stream import stream
 from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
-from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
-from batonpass.types.errors import BatonpassError, Refused, RunFailed
+from batonpass.types.errors import Refused
 from batonpass.types.events import Event
 from batonpass.types.messages import Entry
-from batonpass.types.payloads import unpack
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
 
@@ -42,6 +39,8 @@ class Named(Protocol):
 
 
 class Run(Generic[OutputT]):
+    """A handle on a run, or on a child inside one. Get it from `Client.start` or `Client.get`."""
+
     def __init__(
         self,
         client: Connection,
@@ -53,7 +52,7 @@ class Run(Generic[OutputT]):
         self.client: Any = client
         """The `Client` that this handle came from."""
         self.handle = client.temporal.get_workflow_handle(id, result_type=RawValue)
-        """Temporal's own."""
+        """Temporal's own handle on the workflow."""
         self._address = address
 
     def __repr__(self) -> str:
@@ -63,31 +62,7 @@ class Run(Generic[OutputT]):
         """Wait for the end. Raises `RunFailed` if it failed, was cancelled or was terminated."""
         if (await self._where()).position:
             raise Refused(f"{self.id} is a child; its outcome is among its parent's tasks.")
-        try:
-            with found(self.id):
-                ended = self.handle.result()
-                raw = await keys.watching_workers(self.client.temporal, self.handle, ended)
-                result = unpack(raw, Result)
-        except WorkflowFailureError as error:
-            if isinstance(error.cause, CancelledError):
-                raise RunFailed(f"Run {self.id} was cancelled.", "cancelled") from None
-            if isinstance(error.cause, TerminatedError):
-                raise RunFailed(f"Run {self.id} was terminated.", "terminated") from None
-            raise RunFailed(getattr(error.cause, "message", str(error))) from error
-        if result.status == "done" and result.output is not None:
-            result.output = self._typed(result)
-        return result
-
-    def _typed(self, result: Result[Any]) -> Any:
-        if self._output_type in (None, str):
-            return result.output
-        try:
-            return TypeAdapter(self._output_type).validate_json(to_json(result.output))
-        except ValidationError as error:
-            raise BatonpassError(
-                f"The answer of {result.last_agent} does not fit the output_type asked for: "
-                f"{explain(error)}. Read it untyped with client.get({self.id!r}).result()."
-            ) from None
+        return await result_of_run(self.client, self.handle, self._output_type)
 
     async def wait(
         self, timeout: float | None = None, *, besides: Collection[str] = ()
@@ -95,21 +70,24 @@ class Run(Generic[OutputT]):
         """The open requests, once there are any; or none, once the run has ended or is idle.
 
         `besides` holds the ids of requests not to wait for. Raises `TimeoutError` after `timeout`.
+        While no worker is up, as in a deploy, it goes on waiting.
         """
         pause = FIRST_POLL_SECONDS
         async with asyncio.timeout(timeout):
-            while (requests := await self._glance(besides)) is None:
+            while True:
+                with suppress(NoWorker):
+                    if (requests := await self._look(besides)) is not None:
+                        return requests
                 await asyncio.sleep(pause)
                 pause = min(pause * 1.25, LAST_POLL_SECONDS)
-        return requests
 
-    async def _glance(self, besides: Collection[str]) -> list[Request] | None:
+    async def _look(self, besides: Collection[str]) -> list[Request] | None:
         """What `wait` returns, or None if it must go on waiting."""
         address = await self._where()
         if not address.position:
             # The attribute needs no worker, and spares one a query while the run is busy.
             described = await describe(self.handle)
-            if not commands.is_open(described):
+            if not is_open(described):
                 return []
             await keys.check_workers(self.client.temporal, described)
             if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
@@ -117,12 +95,12 @@ class Run(Generic[OutputT]):
         status = await self.status()
         if requests := [request for request in status.pending if request.id not in besides]:
             return requests
-        # A root counts as ended only once Temporal says so, at a later glance.
+        # A root counts as ended only once Temporal says so, at a later look.
         at_rest = ("idle", "closed") if address.position else ("idle",)
         return [] if status.state in at_rest else None
 
     async def status(self) -> Status:
-        """This agent, now. It needs a worker."""
+        """This agent's state, usage, tasks and decisions, as they are now. It needs a worker."""
         return await commands.status(self.client, await self._where())
 
     async def pending(self) -> list[Request]:
@@ -146,7 +124,11 @@ class Run(Generic[OutputT]):
         reason: str | None = None,
         by: str | None = None,
     ) -> Receipt:
-        """`arguments` replace those that they name. Raises `Refused` if it does not count."""
+        """Say yes to a request. Raises `Refused` if the answer does not count.
+
+        `arguments` replace those of the call that they name. With `always`, the tool's other calls
+        in this run are approved too. `by` and `reason` are recorded with the decision.
+        """
         return await self._answer(
             id=request_id, ok=True, arguments=arguments, always=always, reason=reason, by=by
         )
@@ -159,13 +141,16 @@ class Run(Generic[OutputT]):
         always: bool = False,
         by: str | None = None,
     ) -> Receipt:
-        """The model reads `reason`."""
+        """Say no to a request. The model reads `reason`. `always` covers the tool's other calls."""
         return await self._answer(id=request_id, ok=False, always=always, reason=reason, by=by)
 
     async def answer(
         self, request_id: str, data: Any, *, reason: str | None = None, by: str | None = None
     ) -> Receipt:
-        """Answer a question, or a tool that asked for input."""
+        """Answer a question, or a tool that asked for input.
+
+        A choice is recognised whatever its letter case, surrounding space or Unicode form.
+        """
         return await self._answer(id=request_id, ok=True, data=data, reason=reason, by=by)
 
     async def _answer(self, **fields: Any) -> Receipt:
@@ -221,17 +206,30 @@ class Run(Generic[OutputT]):
         return await commands.route(self.client, await self._where(), name, command)
 
     async def cancel(self, reason: str = "") -> None:
-        """Stop the whole tree, leaves first. Results so far are kept, for a retry."""
+        """Stop the whole tree, leaves first. Results so far are kept, for a retry.
+
+        `reason` is shown in the `ended` event and in `RunFailed`. Temporal keeps it unencrypted.
+        """
         await describe(self.handle)  # Raises if one of the user's own workflows has the id.
         with found(self.id):
             await self.handle.cancel(reason=reason)
 
-    async def retry(self, *, model: str | None = None, budget: Budget | None = None) -> Self:
+    async def retry(
+        self,
+        *,
+        model: str | None = None,
+        budget: Budget | None = None,
+        if_moved_on: IfMovedOn = "warn",
+    ) -> Self:
         """Continue a failed, cancelled, terminated or incomplete run, repeating nothing.
 
-        `model` overrides every agent's, and the fields of `budget` replace the root's.
+        `model` overrides every agent's, and the fields of `budget` replace the root's. If the run's
+        conversation has moved on, a later run may have done its work. That is logged as a warning
+        or, with `if_moved_on="refuse"`, raises `Refused`.
         """
-        await recovery.retry(self.client, self.id, model=model, budget=budget)
+        await recovery.retry(
+            self.client, self.id, model=model, budget=budget, if_moved_on=if_moved_on
+        )
         return self
 
     async def fork(
@@ -246,9 +244,13 @@ class Run(Generic[OutputT]):
         id = await recovery.fork(self.client, self.id, at, id=id, model=model, message=message)
         return Run(self.client, id, self._output_type, commands.Address(id))
 
-    async def export(self, path: str | PathLike[str]) -> None:
-        """Write the whole tree to a file, for `Client.resume` and `batonpass replay`."""
-        await recovery.export(self.client, self.id, path)
+    async def export(self, path: str | PathLike[str], *, park: bool = False) -> None:
+        """Write the whole tree to a file, for `Client.resume` and `batonpass replay`.
+
+        With `park`, a run that waits for a person or a message is stopped first, so that the file
+        holds all of its work. That needs a worker.
+        """
+        await recovery.export(self.client, self.id, path, park=park)
 
     async def transcript(self) -> list[Entry]:
         """This agent's messages so far. It needs no worker."""

@@ -94,6 +94,7 @@ class SyncClient:
     resume = _giving_run(Client.resume)
     pending = _blocking(Client.pending)
     list = _blocking(Client.list)
+    conversation = _blocking(Client.conversation)
     prune = _blocking(Client.prune)
     has_worker = _blocking(Client.has_worker)
 

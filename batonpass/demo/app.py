@@ -55,4 +55,4 @@ support = Agent(
     subagents=[billing.bidirectional],
 )
 
-plugin = Plugin(model=os.environ.get("BATONPASS_MODEL") or SCRIPTED)
+plugin = Plugin(model=os.environ.get("BATONPASS_MODEL", "").strip() or SCRIPTED)

@@ -17,7 +17,7 @@ INSERT OR IGNORE INTO charges VALUES ('ch_1', 'A-1042', 4900), ('ch_2', 'A-1042'
 
 
 def path() -> Path:
-    named = os.environ.get("BATONPASS_DEMO_LEDGER")
+    named = os.environ.get("BATONPASS_DEMO_LEDGER", "").strip()
     return Path(named).absolute() if named else user_data_path("batonpass") / "demo-ledger.db"
 
 

@@ -20,6 +20,7 @@ from batonpass.types.messages import (
 )
 from batonpass.types.requests import Decision, Request
 from batonpass.types.result import Result, Status, TaskInfo
+from batonpass.types.suspended import Suspended
 from batonpass.types.usage import Usage
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "RunInfo",
     "Status",
     "Summary",
+    "Suspended",
     "TaskInfo",
     "ToolResult",
     "Usage",

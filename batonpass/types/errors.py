@@ -2,7 +2,7 @@
 
 
 class BatonpassError(Exception):
-    """The base of them all."""
+    """The base of all the exceptions that batonpass raises."""
 
 
 class ConfigError(BatonpassError):
@@ -17,8 +17,15 @@ class RunNotFound(Refused):
     """No run has this id, or its retention has passed."""
 
 
+class MovedOn(Refused):
+    """A stopped run was not retried, because its conversation has gone on without it."""
+
+
 class RunFailed(BatonpassError):
-    """The run failed, was cancelled or was terminated. It can be retried."""
+    """The run failed, was cancelled or was terminated. It can be retried.
+
+    `status` says which: "failed", "cancelled" or "terminated". The message has the reason.
+    """
 
     def __init__(self, message: str, status: str = "failed") -> None:
         super().__init__(message)

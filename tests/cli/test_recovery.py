@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from batonpass import Agent, Budget
+from batonpass import Agent, Budget, Refused, tool
 from batonpass.client.recovery import failed_since
 from batonpass.testing import call
-from tests.client.recovery.world import World, ended
+from tests.client.recovery.world import World, ended, three_deep
 from tests.waiting import eventually
 
 EXPORTS = sorted(Path(__file__).parents[1].glob("histories/*/failed.json"))
@@ -115,3 +115,49 @@ async def test_a_file_from_each_release_resumes(serve, command, run_id, file):
 async def test_a_mistake_is_named(command, arguments, cause):
     done = await command(*arguments.split(), input="n\n")
     assert done.exit_code and cause in done.stderr
+
+
+async def test_a_waiting_run_is_exported_and_parked_in_one_step(serve, command, tmp_path):
+    world, file = three_deep(call("pay", what="pay")), tmp_path / "parked.json"
+    async with serve(world.three_deep(), model=world) as client:
+        run = await client.start("Top", "go")
+        [request] = await run.wait()
+        with pytest.raises(Refused, match="cannot be written"):
+            await run.export(tmp_path / "missing" / "parked.json", park=True)
+        assert await run.pending() == [request]
+        assert (await command("export", run.id, "--park", "-o", file)).stdout.startswith("Parked")
+        assert "parked in an export" in await ended(run, "cancelled")
+        await client.resume(file)
+        assert [each.id for each in await run.wait()] == [request.id]
+        await run.approve(request.id)
+        await run.result()
+    world.assert_all_ran_once("top", "middle", "leaf", "pay")
+
+
+async def test_a_run_with_a_call_in_flight_is_not_parked(serve, tmp_path):
+    release = asyncio.Event()
+
+    @tool
+    async def slow() -> None:
+        await release.wait()
+
+    world = World({"A": [[call("pay", what="pay"), call("slow")]]})
+    async with serve(world.agent("A", tools=[slow]), model=world) as client:
+        run = await client.start("A", "go")
+        await run.wait()
+        with pytest.raises(Refused, match="still working"):
+            await run.export(tmp_path / "run.json", park=True)
+        assert len(await run.pending()) == 1
+        release.set()
+
+
+async def test_the_reason_for_a_cancel_is_shown(serve, command):
+    world = three_deep(call("pay", what="pay"))
+    async with serve(world.three_deep(), model=world) as client:
+        run = await client.start("Top", "go")
+        await run.wait()
+        await command("cancel", run.id, "--reason", "She withdrew it.")
+        assert await ended(run, "cancelled") == f"Run {run.id} was cancelled: She withdrew it."
+    reasons = [event.reason async for event in run.events() if event.type == "ended"]
+    assert reasons == [None, None, "She withdrew it."]
+    assert (await command("show", run.id)).stdout.endswith("is cancelled: She withdrew it.\n")

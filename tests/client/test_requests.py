@@ -1,13 +1,14 @@
 """Reading and answering a run's requests, with and without a worker."""
 
+import asyncio
 import base64
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
-from batonpass import Agent, Refused, RunNotFound
-from batonpass.client.core import commands
+from batonpass import Agent, Refused, RunNotFound, ask_person
+from batonpass.client.core import commands, lookup
 from batonpass.testing import ScriptedModel, call
 from tests.refunds import refunder, refunds
 from tests.trees import count, histories
@@ -57,7 +58,7 @@ async def test_a_request_too_long_for_the_memo_is_listed_whole(serve):
         [request] = await run.wait()
         assert await run.pending() == [request]
         with pytest.raises(Refused):
-            await run.approve("to make a bulletin that has no room to repeat it")
+            await run.approve("to make a memo that has no room to repeat it")
     assert b"long long" not in (await run.handle.describe()).raw_description.SerializeToString()
     assert [request.arguments["order"] for request in await run.pending()] == [order]
 
@@ -87,3 +88,35 @@ async def test_with_encryption_the_inbox_works_and_the_memo_hides_it(serve, run_
     for history in await histories(client, run.id):
         assert not any(b"planted" in event.SerializeToString() for event in history.events)
     await run.handle.terminate()
+
+
+async def test_a_choice_is_recognised_however_it_was_typed(serve):
+    choices = ["Café", "US", "us"]
+    questions = [call("ask_person", question=f"{n}?", choices=choices) for n in range(3)]
+    async with serve(
+        Agent("A", tools=[ask_person]), model=ScriptedModel({"A": [questions, "done"]})
+    ) as client:
+        run = await client.start("A", "go")
+        asked = await requests(run, 3)
+        with pytest.raises(Refused, match="could mean 'US' or 'us'"):
+            await run.answer(asked[0].id, "Us")
+        with pytest.raises(Refused, match="must be one of"):
+            await run.answer(asked[0].id, "Cafe")
+        for request, typed in zip(asked, ["CAFE\u0301 \r", "us", "US\r"], strict=True):
+            await run.answer(request.id, typed)
+        assert [each.data for each in (await run.result()).decisions] == ["Café", "us", "US"]
+
+
+async def test_waiting_outlasts_a_time_with_no_worker(serve, monkeypatch):
+    agent, model = Agent("A", tools=[refunder()]), ScriptedModel({"A": [refunds(1), refunds(2)]})
+    async with serve(agent, model=model) as client:
+        run = await client.start("A", "go")
+        [first] = await run.wait()
+    monkeypatch.setattr(lookup, "QUERY_TIMEOUT", timedelta(seconds=1))
+    waiting = asyncio.create_task(run.wait(besides=[first.id]))
+    for _ in range(2):
+        with pytest.raises(lookup.NoWorker):
+            await run.status()
+    async with serve(agent, model=model):
+        await run.approve(first.id)
+        assert [request.arguments["amount"] for request in await waiting] == [2]

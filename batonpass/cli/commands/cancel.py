@@ -7,8 +7,7 @@ import click
 from batonpass.cli.stuck import warn_if_no_worker
 from batonpass.cli.terminal import asynchronous, console, harmless
 from batonpass.client.client import Client
-from batonpass.client.core.commands import is_open
-from batonpass.client.core.lookup import describe
+from batonpass.client.core.lookup import describe, is_open
 from batonpass.types.errors import Refused
 
 

@@ -49,7 +49,9 @@ async def demo(model: str | None) -> None:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         # In the environment, since the worker processes read them there.
-        os.environ["BATONPASS_MODEL"] = model = model or os.environ.get("BATONPASS_MODEL", "")
+        os.environ["BATONPASS_MODEL"] = model = (
+            model or os.environ.get("BATONPASS_MODEL", "")
+        ).strip()
         os.environ.setdefault("BATONPASS_STORE", f"sqlite:///{ledger.path()}-store")
         _check(id)
         _chapter("A support ticket that ends in a refund, and a worker that dies halfway")

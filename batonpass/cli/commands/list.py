@@ -1,11 +1,11 @@
 """`batonpass list`."""
 
-from typing import Any, get_args
+from typing import Any
 
 import click
 from rich.cells import cell_len, set_cell_size
 
-from batonpass.cli.options import moment
+from batonpass.cli.options import Choice, moment
 from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
@@ -16,8 +16,8 @@ HEADINGS = ["RUN", "AGENT", "STATE", "STARTED", "LABEL"]
 
 @click.command("list")
 @click.option("--agent", help="The agent that has the run now.")
-@click.option("--state", type=click.Choice(get_args(RunState)), help="What an open run is doing.")
-@click.option("--status", type=click.Choice(get_args(RunStatus)), help="Temporal's status.")
+@click.option("--state", type=Choice(RunState), help="What an open run is doing.")
+@click.option("--status", type=Choice(RunStatus), help="Temporal's status.")
 @click.option("--root", metavar="RUN", help="This run and all of its children.")
 @click.option("--task", help="The children that have this task id.")
 @click.option("--group", help="The group that the run was started in.")

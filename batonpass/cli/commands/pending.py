@@ -1,9 +1,8 @@
 """`batonpass pending`."""
 
-from typing import get_args
-
 import click
 
+from batonpass.cli.options import Choice
 from batonpass.cli.paging import paging_options, print_next_page
 from batonpass.cli.render.requests import print_request
 from batonpass.cli.terminal import asynchronous, console, json_option, print_json
@@ -15,7 +14,7 @@ from batonpass.types.requests import RequestKind
 @click.command()
 @click.argument("run", required=False)
 @click.option("--agent", help="Only those that this agent asks.")
-@click.option("--kind", type=click.Choice(get_args(RequestKind)), help="Only this kind.")
+@click.option("--kind", type=Choice(RequestKind), help="Only this kind.")
 @click.option("--label", help="Only those of runs that were started with this label.")
 @paging_options
 @json_option

@@ -9,7 +9,8 @@ from batonpass.cli.render.lines import line
 from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.client.core import replayer
-from batonpass.client.core.records import Record, fetch, tree
+from batonpass.client.core.executions import tree
+from batonpass.client.core.records import Record, fetch
 from batonpass.client.events.reader import events_of
 from batonpass.client.recovery import archive
 from batonpass.store import Store

@@ -15,6 +15,7 @@ from batonpass.activities.telemetry import logs
 from batonpass.cli.app import load
 from batonpass.cli.asking import ask, has_terminal
 from batonpass.cli.following import follow
+from batonpass.cli.inputs import read_text
 from batonpass.cli.options import budget_of, budget_options, json_value, model_option
 from batonpass.cli.render.requests import print_request, wants_data
 from batonpass.cli.stuck import warn_if_no_worker
@@ -25,7 +26,6 @@ from batonpass.cli.terminal import (
     harmless,
     json_option,
     print_json,
-    read_text,
 )
 from batonpass.client.client import Client
 from batonpass.client.core import ids

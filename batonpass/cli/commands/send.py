@@ -2,8 +2,9 @@
 
 import click
 
+from batonpass.cli.inputs import read_text
 from batonpass.cli.stuck import warn_if_no_worker
-from batonpass.cli.terminal import asynchronous, console, os_user, read_text
+from batonpass.cli.terminal import asynchronous, console, os_user
 from batonpass.client.client import Client
 
 

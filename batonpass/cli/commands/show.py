@@ -17,6 +17,7 @@ from batonpass.cli.terminal import asynchronous, console, json_option, print_jso
 from batonpass.client.client import Client
 from batonpass.client.events.stream import stream
 from batonpass.client.run import Run
+from batonpass.types.errors import ConfigError
 
 FRAME_SECONDS = 0.25
 
@@ -48,12 +49,17 @@ async def show(run: str, following: bool, transcript: bool, as_json: bool) -> No
 
 
 async def _print_tree(run: Run[Any], as_json: bool) -> None:
-    tree = Tree([event async for event in stream(run.client, run.id, follow=False)])
-    notes = await why_stuck(run.client, tree)
+    unreadable: list[ConfigError] = []
+    events = stream(run.client, run.id, follow=False, unreadable=unreadable)
+    tree = Tree([event async for event in events])
+    notes = await why_stuck(run, tree)
     if as_json:
-        return print_json({"tree": [top.as_json() for top in tree.top], "obstacles": notes})
-    for row in _picture(tree, notes):
-        console.print(row)
+        print_json({"tree": [top.as_json() for top in tree.top], "obstacles": notes})
+    else:
+        for row in _picture(tree, notes):
+            console.print(row)
+    if unreadable:
+        raise ConfigError(f"The later steps of the run cannot be read. {unreadable[0]}")
 
 
 def _picture(tree: Tree, notes: list[str]) -> list[Text]:
@@ -73,7 +79,7 @@ async def _redraw(run: Run[Any]) -> None:
     with Live(console=console, auto_refresh=False, transient=True) as live:
         while not (await asyncio.wait([growing], timeout=FRAME_SECONDS))[0]:
             if clock() - checked > CHECK_SECONDS:
-                notes, checked = await why_stuck(run.client, tree), clock()
+                notes, checked = await why_stuck(run, tree), clock()
             rows = _picture(tree, notes)
             live.update(Group(*rows[:1], *rows[1:][-max(console.height - 4, 1) :]), refresh=True)
     growing.result()

@@ -10,8 +10,6 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 from temporalio.client import (
-    WorkflowExecutionDescription,
-    WorkflowExecutionStatus,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
@@ -20,7 +18,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client.core import keys
 from batonpass.client.core.connection import Connection
-from batonpass.client.core.lookup import NoWorker, describe, query, root_of
+from batonpass.client.core.lookup import NoWorker, describe, is_open, query, root_of
 from batonpass.client.core.workflow import as_left
 from batonpass.types.base import Wire, explain
 from batonpass.types.control import Addressed, Receipt, Spawn
@@ -49,12 +47,6 @@ class Address:
 
 class Ended(Refused):
     """The workflow has closed."""
-
-
-def is_open(described: WorkflowExecutionDescription) -> bool:
-    """A description that races with continue-as-new can be of the execution before."""
-    going_on = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    return described.status in going_on
 
 
 def build(kind: type[W], **fields: Any) -> W:

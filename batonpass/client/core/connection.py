@@ -34,7 +34,10 @@ class Connection:
 
     def __init__(self, temporal: Client, task_queue: str | None, store: Store) -> None:
         self.temporal = temporal
-        self.task_queue = task_queue or os.environ.get("BATONPASS_TASK_QUEUE") or "batonpass"
+        # A value from an env file that was saved on Windows ends in a carriage return.
+        self.task_queue = (
+            task_queue or os.environ.get("BATONPASS_TASK_QUEUE", "")
+        ).strip() or "batonpass"
         self.store = store
 
     async def has_worker(self, task_queue: str | None = None) -> bool:
@@ -50,8 +53,9 @@ class Connection:
 
 
 def _settings() -> dict[str, Any]:
+    environment = {name: value.strip() for name, value in os.environ.items()}
     try:
-        return dict(ClientConfig.load_client_connect_config())
+        return dict(ClientConfig.load_client_connect_config(override_env_vars=environment))
     except Exception as error:
         raise ConfigError(f"Temporal's settings cannot be read: {explain(error)}") from None
 
@@ -63,7 +67,7 @@ def configured_address() -> str | None:
 async def connect(address: str | None, store: Store, **options: Any) -> Client:
     settings = _settings() | options
     configured = settings.pop("target_host", None)
-    address = address or configured or DEFAULT_ADDRESS
+    address = (address or configured or DEFAULT_ADDRESS).strip()
     base = filter(None, [settings.pop("data_converter", None)])
     try:
         client = await Client.connect(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.service import RPCError, RPCStatusCode
@@ -41,10 +41,20 @@ async def describe(handle: Handle) -> WorkflowExecutionDescription:
     return described
 
 
+def is_open(described: WorkflowExecutionDescription) -> bool:
+    """A description that races with continue-as-new can be of the execution before."""
+    going_on = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    return described.status in going_on
+
+
 async def query(handle: Handle, name: str, kind: type[W], *arguments: Any) -> W:
+    return unpack(await query_raw(handle, name, *arguments), kind)
+
+
+async def query_raw(handle: Handle, name: str, *arguments: Any) -> RawValue:
     try:
         with found(handle.id):
-            raw = await handle.query(
+            raw: RawValue = await handle.query(
                 name, args=arguments, result_type=RawValue, rpc_timeout=QUERY_TIMEOUT
             )
     except RPCError as error:
@@ -58,7 +68,7 @@ async def query(handle: Handle, name: str, kind: type[W], *arguments: Any) -> W:
         raise NoWorker(
             f"No worker answered for {handle.id}. Start one with `batonpass worker APP`."
         ) from None
-    return unpack(raw, kind)
+    return raw
 
 
 async def root_of(handle: Handle, converter: DataConverter) -> tuple[str, tuple[int, ...]]:

@@ -1,6 +1,6 @@
 """Executions' histories, decoded so that they can be read with no store and no key."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -86,6 +86,12 @@ def message_of(failure: Any) -> str:
     return str(getattr(error, "message", error))
 
 
+def cancel_reason(requested: Any) -> str | None:
+    """The reason that a caller gave in a request to cancel. A parent's request has none to show."""
+    from_parent = requested.external_workflow_execution.workflow_id
+    return None if from_parent else requested.cause or None
+
+
 def payloads_in(message: Message) -> Iterator[Payload]:
     """Those that pass through a data converter."""
     if isinstance(message, Payload):
@@ -151,32 +157,3 @@ async def fetch(client: Connection, run_id: str, execution: str | None = None) -
     for event in record.events:
         await decode(client, run_id, event)
     return record
-
-
-async def retained(client: Connection, run_id: str, execution: str | None) -> Record | None:
-    try:
-        return await fetch(client, run_id, execution) if execution else None
-    except RunNotFound:
-        return None
-
-
-async def backwards(client: Connection, latest: Record) -> AsyncIterator[Record]:
-    """Through continue-as-new and retries, as far as retention allows."""
-    record: Record | None = latest
-    while record:
-        yield record
-        record = await retained(client, record.run_id, record.previous)
-
-
-async def tree(client: Connection, latest: Record) -> list[Record]:
-    """Every retained execution of a run and of all under it. The run's own come first, in order."""
-    records = [record async for record in backwards(client, latest)][::-1]
-    for record in records:  # It grows as children are found.
-        for started in record.all("child_workflow_execution_started"):
-            named = started.workflow_execution
-            child = await retained(client, named.workflow_id, named.run_id)
-            while child:
-                records.append(child)
-                following = getattr(child.end, "new_execution_run_id", None)
-                child = await retained(client, child.run_id, following)
-    return records

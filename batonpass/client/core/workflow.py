@@ -10,6 +10,7 @@ from batonpass.workflows.children.rules import MAX_ID_BYTES, TaskRules
 from batonpass.workflows.lifecycle.copies import branch, family, rename
 from batonpass.workflows.lifecycle.rules import (
     child_result,
+    conversation_key,
     origin_of,
     requeue,
     result_of,
@@ -21,6 +22,6 @@ from batonpass.workflows.ui.markdown import text
 
 __all__ = [
     "MAX_ID_BYTES", "AgentRun", "ApprovalRules", "TaskRules", "TranscriptRules", "as_left",
-    "branch", "child_result", "family", "origin_of", "rename", "requeue", "result_of", "text",
-    "unaccounted",
+    "branch", "child_result", "conversation_key", "family", "origin_of", "rename", "requeue",
+    "result_of", "text", "unaccounted",
 ]  # fmt: skip

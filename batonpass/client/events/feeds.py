@@ -9,8 +9,9 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import found
-from batonpass.client.core.records import Record, attributes_of, decode, kind_of
+from batonpass.client.core.records import Record, attributes_of, decode, kind_of, payloads_in
 from batonpass.client.events.reader import EventReader, time_of
+from batonpass.types.errors import ConfigError
 from batonpass.types.events import Event
 
 
@@ -28,8 +29,10 @@ class Child:
 class Reading:
     """What the feeds of one stream share."""
 
-    def __init__(self, client: Connection, follow: bool) -> None:
-        self.client, self.follow = client, follow
+    def __init__(
+        self, client: Connection, follow: bool, unreadable: list[ConfigError] | None
+    ) -> None:
+        self.client, self.follow, self.unreadable = client, follow, unreadable
         self.changed = asyncio.Event()
         self.polls: set[asyncio.Task[None]] = set()
         self.checked: Event | None = None
@@ -55,11 +58,19 @@ class Feed:
         self.items: deque[Event | Child] = deque()
         self.opened = self.closed = False
         self.continued_as: str | None = None
+        self.ended_with: dict[int, str] = {}
+        """The last execution of each child that has ended, by the child's key."""
         self._reader, self._last, self._lock = EventReader(run_id), 0, asyncio.Lock()
 
     async def open(self) -> None:
         self.opened = True
-        await self.read(wait=False)
+        try:
+            await self.read(wait=False)
+        except ConfigError as error:
+            if self.reading.unreadable is None:
+                raise
+            self.reading.unreadable.append(error)
+            self.closed = True
         if self.reading.follow and not self.closed:
             self.reading.poll(self)
 
@@ -75,8 +86,15 @@ class Feed:
                         "workflow_task_started",
                     )
                     if entry.event_id > self._last and not tentative:
-                        await decode(client, self.run_id, entry)
+                        await self._decode(entry)
                         self._add(entry)
+
+    async def _decode(self, entry: HistoryEvent) -> None:
+        client = self.reading.client
+        is_stored = any(payload.external_payloads for payload in payloads_in(entry))
+        if is_stored and self.reading.unreadable is not None:
+            await client.store.check()  # This fails at once, where decoding waits out an outage.
+        await decode(client, self.run_id, entry)
 
     def _add(self, entry: HistoryEvent) -> None:
         kind, body = kind_of(entry), attributes_of(entry)
@@ -85,6 +103,8 @@ class Feed:
         if kind.startswith("child_workflow_execution_"):
             named, ended = body.workflow_execution, not kind.endswith("started")
             key = body.initiated_event_id
+            if ended:
+                self.ended_with[key] = named.run_id
             self.items.append(Child(time_of(entry), key, named.workflow_id, named.run_id, ended))
         if kind.startswith("workflow_execution_"):
             self.closed = Record(self.run_id, self.execution, [entry]).status != "running"

@@ -4,10 +4,19 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import ValidationError
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
 
-from batonpass.client.core.records import Record, attributes_of, kind_of, message_of, read
+from batonpass.client.core.records import (
+    Record,
+    attributes_of,
+    cancel_reason,
+    kind_of,
+    message_of,
+    read,
+)
+from batonpass.client.core.replayer import ReplayFailed
 from batonpass.types import events
 from batonpass.types.activities import (
     CLAIM,
@@ -19,6 +28,7 @@ from batonpass.types.activities import (
     TurnInput,
     TurnResult,
 )
+from batonpass.types.base import explain
 from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
@@ -35,11 +45,11 @@ WORKERS_FAULTS = (
 
 def events_of(records: Iterable[Record]) -> list[Event]:
     """The events of these histories, by time. They have no ids."""
-    told: list[Event] = []
+    found: list[Event] = []
     for record in records:
         narrator = EventReader(record.run_id)
-        told += (event for entry in record.events for event in narrator.read(entry))
-    return sorted(told, key=lambda event: event.at)
+        found += (event for entry in record.events for event in narrator.read(entry))
+    return sorted(found, key=lambda event: event.at)
 
 
 def time_of(entry: HistoryEvent) -> datetime:
@@ -52,13 +62,20 @@ class EventReader:
     def __init__(self, run_id: str) -> None:
         self.run_id, self.agent = run_id, ""
         self.position: list[int] = []
+        self._cancel_reason: str | None = None
         self._input: str | None = None
         """What the execution was started with, until a turn has read it."""
         self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
         """Activities by the id of the entry that scheduled them. None claims a conversation."""
 
     def read(self, entry: HistoryEvent) -> Iterator[Event]:
-        """The entry's payloads must have been decoded."""
+        """The events of one entry of the history, whose payloads must have been decoded."""
+        try:
+            yield from self._read(entry)
+        except ValidationError as error:
+            raise ReplayFailed(self.run_id, explain(error)) from None
+
+    def _read(self, entry: HistoryEvent) -> Iterator[Event]:
         kind, body = kind_of(entry), attributes_of(entry)
         self._at = time_of(entry)
         if kind == "workflow_execution_started":
@@ -72,7 +89,9 @@ class EventReader:
             yield from self._lose(self._open.pop(body.scheduled_event_id), cause)
         elif kind == "workflow_properties_modified" and REQUEST_MEMO in body.upserted_memo.fields:
             data = body.upserted_memo.fields[REQUEST_MEMO].data
-            yield from self._news(RequestMemo.model_validate_json(data))
+            yield from self._memo(RequestMemo.model_validate_json(data))
+        elif kind == "workflow_execution_cancel_requested":
+            self._cancel_reason = cancel_reason(body)
         elif kind == "workflow_task_failed" and body.cause in WORKERS_FAULTS:
             yield events.Stalled(**self._here(), cause=message_of(body.failure))
         elif ending := self._ending(kind, body):
@@ -81,7 +100,7 @@ class EventReader:
             yield events.Ended(**self._here(), **ending)
 
     def _here(self, request: Request | None = None) -> dict[str, Any]:
-        """The fields that all events have. The root tells of a request, but it is its asker's."""
+        """The fields that all events have. A request's events name the agent that asks."""
         who = request or self
         return {"at": self._at, "run_id": who.run_id, "agent": who.agent, "position": who.position}
 
@@ -176,12 +195,12 @@ class EventReader:
             **self._here(), call_id=call_id, tool=tool, status=status, text=text
         )
 
-    def _news(self, news: RequestMemo) -> Iterator[Event]:
-        for decision in news.decisions:
+    def _memo(self, memo: RequestMemo) -> Iterator[Event]:
+        for decision in memo.decisions:
             yield events.Decided(**self._here(decision.request), decision=decision)
-        for request in news.requests:
+        for request in memo.requests:
             yield events.RequestOpened(**self._here(request), request=request)
-        for ignored in news.ignored:
+        for ignored in memo.ignored:
             yield events.SignalIgnored(**self._here(), name=ignored.name, cause=ignored.cause)
 
     def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:
@@ -198,7 +217,7 @@ class EventReader:
             case "failed":
                 return {"status": "failed", "reason": message_of(body.failure)}
             case "canceled":
-                return {"status": "cancelled"}
+                return {"status": "cancelled", "reason": self._cancel_reason}
             case "terminated":
                 return {"status": "terminated", "reason": body.reason or None}
             case "timed_out":

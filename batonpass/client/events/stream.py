@@ -7,11 +7,10 @@ from collections.abc import AsyncGenerator, Iterator
 
 from batonpass.client.core.commands import Address, locate
 from batonpass.client.core.connection import Connection
-from batonpass.client.core.lookup import describe, found
-from batonpass.client.core.records import Record, attributes_of, decode
+from batonpass.client.core.executions import chain, last_execution
 from batonpass.client.events.bookmarks import BEGINNING, Bookmark, parse, spell
 from batonpass.client.events.feeds import Child, Feed, Reading
-from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.errors import ConfigError, Refused, RunNotFound
 from batonpass.types.events import Event, RequestOpened
 
 ROOT = ""
@@ -25,12 +24,17 @@ async def stream(
     *,
     follow: bool = True,
     address: Address | None = None,
+    unreadable: list[ConfigError] | None = None,
 ) -> AsyncGenerator[Event, None]:
-    """Until the tree has ended or, without `follow`, as far as it has come."""
+    """The events until the tree has ended or, without `follow`, as far as it has come.
+
+    A payload that cannot be read raises `ConfigError`. If the caller passes a list as `unreadable`,
+    the error is put there instead, and only that agent's events stop short.
+    """
     address = address or await locate(client, run_id)
     root_id, position = address.root_id, address.position
-    mark = parse(after) if after else Bookmark((await _executions(client, root_id))[0], 0, {})
-    reading = Reading(client, follow)
+    mark = parse(after) if after else Bookmark((await chain(client, root_id))[0], 0, {})
+    reading = Reading(client, follow, unreadable)
     try:
         root = Cursor(reading, root_id, ROOT, mark)
         while True:
@@ -63,7 +67,11 @@ async def _take_earliest(root: "Cursor") -> Event | None:
         if isinstance(event, RequestOpened) and event is not root.reading.checked:
             root.reading.checked = event
             for asker in root.family():
-                if asker is not root and asker.feed.run_id == event.run_id:
+                if (
+                    asker is not root
+                    and asker.feed.run_id == event.run_id
+                    and not asker.feed.closed
+                ):
                     await asker.feed.read(wait=False)
             continue
         cursor.take()
@@ -76,6 +84,8 @@ class Cursor:
     def __init__(self, reading: Reading, run_id: str, first: str, mark: Bookmark = BEGINNING):
         self.reading, self.first, self._mark = reading, first, mark
         self.feed = Feed(reading, run_id, mark.execution or first)
+        self.ended_with: str | None = None
+        """The execution with which a child ended, if its parent's history says so yet."""
         self.taken = 0
         self.children: dict[int, Cursor] = {}
 
@@ -96,7 +106,10 @@ class Cursor:
             del self.children[item.key]
         elif isinstance(item, Child):
             mark = self._mark.children.get(item.key, BEGINNING)
-            self.children[item.key] = Cursor(self.reading, item.run_id, item.execution, mark)
+            child = self.children[item.key] = Cursor(
+                self.reading, item.run_id, item.execution, mark
+            )
+            child.ended_with = self.feed.ended_with.get(item.key)
 
     async def advance(self) -> bool:
         """Move each cursor of the family up to its next event. False if none will have one."""
@@ -126,9 +139,16 @@ class Cursor:
                 raise Refused(
                     f"`after` is no event of {self.feed.run_id}, or its retention has passed."
                 ) from None
-            self.feed.closed = True  # A child's retention can pass while its parent runs.
+            await self._skip_expired()
         while self.feed.items and self.taken < self._mark.taken:
             self.take()
+
+    async def _skip_expired(self) -> None:
+        """Go on with the child's oldest retained execution, if it has one."""
+        client, run_id = self.reading.client, self.feed.run_id
+        last = self.ended_with or await last_execution(client, run_id, self.first)
+        self.feed.closed = True
+        self.feed.continued_as = next(iter(await chain(client, run_id, last)), None)
 
     def bookmark(self) -> Bookmark:
         execution = "" if self.feed.execution == self.first else self.feed.execution
@@ -136,24 +156,6 @@ class Cursor:
         return Bookmark(execution, self.taken, children)
 
 
-async def _executions(client: Connection, run_id: str, back_to: str | None = None) -> list[str]:
-    """The run's retained executions, through continue-as-new and retries, oldest first."""
-    execution: str | None = (await describe(client.temporal.get_workflow_handle(run_id))).run_id
-    chain: list[str] = []
-    while execution and back_to not in chain[-1:]:
-        handle = client.temporal.get_workflow_handle(run_id, run_id=execution)
-        try:
-            with found(run_id):
-                start = await anext(handle.fetch_history_events(page_size=1))
-        except RunNotFound:
-            break
-        chain.append(execution)
-        attributes_of(start).ClearField("input")
-        await decode(client, run_id, start)
-        execution = Record(run_id, execution, [start]).previous
-    return chain[::-1]
-
-
 async def _retry_of(client: Connection, run_id: str, execution: str) -> str | None:
-    chain = await _executions(client, run_id, back_to=execution)
-    return chain[1] if chain[:1] == [execution] and chain[1:] else None
+    executions = await chain(client, run_id, back_to=execution)
+    return executions[1] if executions[:1] == [execution] and executions[1:] else None

@@ -1,16 +1,19 @@
-"""Retry, fork, export, replay and prune. All read histories, and send no query to a worker."""
+"""Retry, fork, export, replay and prune. They work from histories, in the caller's process."""
 
+from batonpass.client.recovery.bulk import FailedRun, failed_runs, failed_since, retry_all
 from batonpass.client.recovery.exporting import export, resume
 from batonpass.client.recovery.forking import fork
 from batonpass.client.recovery.pruning import prune
-from batonpass.client.recovery.retrying import cause_of, failed_since, retry
+from batonpass.client.recovery.retrying import retry
 
 __all__ = [
-    "cause_of",
+    "FailedRun",
     "export",
+    "failed_runs",
     "failed_since",
     "fork",
     "prune",
     "resume",
     "retry",
+    "retry_all",
 ]

@@ -9,23 +9,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+from google.protobuf.message import DecodeError
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import History
 from temporalio.converter import PayloadCodec
 
-from batonpass.client.core.records import Record
+from batonpass.client.core.records import Record, kind_of
+from batonpass.client.recovery.numbers import restore_numbers
 from batonpass.types.checkpoint import CHECKPOINT_VERSION, Checkpoint
 from batonpass.types.errors import Refused
 
-FORMAT, VERSION = "batonpass-export", 1
+FORMAT, VERSION = "batonpass-export", 2
+"""Version 1 held the checkpoint as an object. Now it is a string, which no formatter rewrites."""
 _JSON = b"json/plain"
 
 
 @dataclass(frozen=True)
 class Archive:
     checkpoint: Checkpoint
-    """The root's, which holds its children's. No log is carried by reference."""
+    """The root's, which holds its children's. No transcript is carried by reference."""
     records: list[Record]
 
     @property
@@ -35,7 +38,7 @@ class Archive:
 
 async def write(archive: Archive, path: Path, codec: PayloadCodec | None) -> None:
     content: Any = {
-        "checkpoint": json.loads(archive.checkpoint.encode()),
+        "checkpoint": archive.checkpoint.encode().decode(),
         "histories": [
             {"workflow_id": record.run_id, "run_id": record.execution}
             | MessageToDict(History(events=record.events))
@@ -65,45 +68,76 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 async def read(path: Path, codec: PayloadCodec | None) -> Archive:
-    content = _content(path)
+    try:
+        return await _read(path, codec)
+    except OSError as error:
+        raise Refused(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is damaged, or was saved in an encoding other than UTF-8.") from None
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+        ParseError,
+        DecodeError,
+    ):
+        raise Refused(
+            f"{path} is damaged, cut short or not an export. Export the run again."
+        ) from None
+
+
+async def _read(path: Path, codec: PayloadCodec | None) -> Archive:
+    content = _checked_content(path)
     if isinstance(content, str):
         payload = Payload.FromString(base64.b64decode(content))
         payload = (await codec.decode([payload]))[0] if codec else payload
         if payload.metadata.get("encoding") != _JSON:
             raise Refused(f"{path} was written with a payload codec that this client lacks.")
         content = json.loads(payload.data)
-    _require_known(path, content["checkpoint"]["version"], CHECKPOINT_VERSION)
-    return Archive(
-        Checkpoint.model_validate_json(_compact(content["checkpoint"])),
-        [
-            Record(
-                history["workflow_id"],
-                history["run_id"],
-                list(ParseDict(history, History(), ignore_unknown_fields=True).events),
+    state = content["checkpoint"]
+    data = state if isinstance(state, str) else _compact(state)
+    _require_known(path, json.loads(data)["version"], CHECKPOINT_VERSION)
+    return Archive(Checkpoint.model_validate_json(data), _records(content))
+
+
+def _records(content: Any) -> list[Record]:
+    records = [
+        Record(
+            history["workflow_id"],
+            history["run_id"],
+            list(ParseDict(history, History(), ignore_unknown_fields=True).events),
+        )
+        for history in content["histories"]
+    ]
+    if {kind_of(record.events[0]) for record in records} != {"workflow_execution_started"}:
+        raise ValueError("a history is missing, or lacks its start")
+    return records
+
+
+def _checked_content(path: Path) -> Any:
+    document = json.loads(path.read_bytes())
+    if document["format"] != FORMAT:
+        raise ValueError("another format")
+    _require_known(path, document["version"], VERSION)
+    content, checksum = document["content"], document["sha256"]
+    if document["version"] > 1:
+        matches = checksum == _sum(content)
+    else:
+        matches = checksum == _sum_of_version_1(content) or (
+            isinstance(content, dict)
+            and any(
+                checksum == _sum_of_version_1(each)
+                for each in restore_numbers(content, _records(content))
             )
-            for history in content["histories"]
-        ],
-    )
-
-
-def _content(path: Path) -> Any:
-    damaged = Refused(f"{path} is damaged, cut short or not an export. Export the run again.")
-    try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise Refused(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError):
-        raise damaged from None
-    match document:
-        case {"format": str(format), "version": int(version)} if format == FORMAT:
-            _require_known(path, version, VERSION)
-            if document.get("sha256") != _sum(document.get("content")):
-                raise Refused(
-                    f"{path} is damaged or was edited: its checksum does not match. "
-                    "Use an unchanged copy, or export the run again."
-                )
-            return document["content"]
-    raise damaged
+        )
+    if not matches:
+        raise Refused(
+            f"{path} is damaged or was edited: its checksum does not match. "
+            "Use an unchanged copy, or export the run again."
+        )
+    return content
 
 
 def _require_known(path: Path, version: int, known: int) -> None:
@@ -119,5 +153,10 @@ def _compact(value: Any) -> bytes:
 
 
 def _sum(content: Any) -> str:
-    """A formatter may indent the file, but not sort it: idempotency keys depend on the order."""
+    """A checksum that stays the same when a formatter sorts keys, or writes 2.0 as 2."""
+    uniform = json.loads(_compact(content), parse_int=float)
+    return hashlib.sha256(json.dumps(uniform, sort_keys=True).encode()).hexdigest()
+
+
+def _sum_of_version_1(content: Any) -> str:
     return hashlib.sha256(_compact(content)).hexdigest()

@@ -1,14 +1,19 @@
 """Writing a run to a file, and taking it up from one."""
 
+import asyncio
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.client import WorkflowFailureError
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from batonpass.client.core.connection import Connection
+from batonpass.client.core.conversations import IfMovedOn, check_moved_on
+from batonpass.client.core.executions import is_working, tree
 from batonpass.client.core.launching import launch
-from batonpass.client.core.records import Record, fetch, tree
+from batonpass.client.core.records import Record, fetch
 from batonpass.client.core.replayer import state_of
 from batonpass.client.core.workflow import family, rename
 from batonpass.client.recovery import archive
@@ -18,10 +23,43 @@ from batonpass.client.recovery.transcripts import inline_transcripts, store_tran
 from batonpass.store import Store
 from batonpass.types.budget import Budget
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.errors import BatonpassError, Refused, RunNotFound
+
+PARKING_SECONDS = 60
 
 
-async def export(client: Connection, run_id: str, path: str | PathLike[str]) -> archive.Archive:
+async def export(
+    client: Connection, run_id: str, path: str | PathLike[str], *, park: bool = False
+) -> archive.Archive:
+    # Also before parking, so that a file which cannot be written leaves the run as it was.
+    contents = await _write(client, run_id, path)
+    if park and contents.latest.status == "running":
+        await _park(client, contents)
+        contents = await _write(client, run_id, path)
+    return contents
+
+
+async def _park(client: Connection, contents: archive.Archive) -> None:
+    """Cancel a waiting run. Its work is kept, and its requests are asked again when it resumes."""
+    run_id, state = contents.latest.run_id, contents.checkpoint
+    if not await client.has_worker(contents.latest.start.task_queue.name):
+        raise Refused(f"Parking {run_id} needs a worker. Start one with `batonpass worker APP`.")
+    if not (state.approvals.open or state.idle) or await is_working(client, run_id):
+        raise Refused(f"Run {run_id} is still working. Park it once it only waits.")
+    handle = client.temporal.get_workflow_handle(run_id, result_type=RawValue)
+    await handle.cancel(reason="parked in an export")
+    try:
+        async with asyncio.timeout(PARKING_SECONDS):
+            with suppress(WorkflowFailureError):
+                await handle.result()
+    except TimeoutError:
+        raise BatonpassError(
+            f"Run {run_id} was told to stop, but no worker has stopped it yet. "
+            "Export it again once one has."
+        ) from None
+
+
+async def _write(client: Connection, run_id: str, path: str | PathLike[str]) -> archive.Archive:
     latest = await fetch(client, run_id)
     latest.require_root("export")
     state = await Salvage(client, wait=False).checkpoint(latest)
@@ -38,6 +76,7 @@ async def resume(
     id: str | None = None,
     model: str | None = None,
     budget: Budget | None = None,
+    if_moved_on: IfMovedOn = "warn",
 ) -> str:
     """Go on with the run in an export file, and give the id that it now has."""
     contents = await archive.read(Path(path), client.temporal.data_converter.payload_codec)
@@ -48,10 +87,18 @@ async def resume(
         # Under two ids, one run could be taken up twice.
         if id != exported.run_id:
             raise Refused(f"Run {exported.run_id} is still on this server. Retry or fork it.")
-        await retry(client, id, model=model, budget=budget, execution=exported.execution)
+        await retry(
+            client,
+            id,
+            model=model,
+            budget=budget,
+            if_moved_on=if_moved_on,
+            execution=exported.execution,
+        )
         return id
     rename(state, id)
     await _move_conversations(client.store, state)
+    await check_moved_on(client.store, exported, state, if_moved_on)
     await store_transcripts(client.store, state)
     run_input = input_from(client, state, model=model, budget=budget)
     try:
@@ -67,7 +114,7 @@ async def _is_still_here(client: Connection, exported: Record, state: Checkpoint
         here = await fetch(client, exported.run_id)
     except RunNotFound:
         return False
-    if (await state_of(client, here)).origin.lineage != state.origin.lineage:
+    if (await state_of(client, here, to_read=True)).origin.lineage != state.origin.lineage:
         return False
     if here.execution != exported.execution or here.status != exported.status:
         raise Refused(
@@ -79,7 +126,7 @@ async def _is_still_here(client: Connection, exported: Record, state: Checkpoint
 
 
 async def _move_conversations(store: Store, root: Checkpoint) -> None:
-    """Where this store lacks a conversation, the run saves its whole log to it."""
+    """Where this store lacks a conversation, the run saves its whole transcript to it."""
     for state in family(root):
         conversation = state.conversation
         if (

@@ -8,9 +8,10 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from batonpass.client.core import ids
 from batonpass.client.core.connection import Connection
+from batonpass.client.core.executions import backwards
 from batonpass.client.core.launching import launch
-from batonpass.client.core.records import Record, attributes_of, backwards, fetch, kind_of, read
-from batonpass.client.core.replayer import state_of
+from batonpass.client.core.records import Record, attributes_of, fetch, kind_of, read
+from batonpass.client.core.replayer import replayed, state_of
 from batonpass.client.core.workflow import branch
 from batonpass.client.recovery.retrying import input_from
 from batonpass.client.recovery.transcripts import inline_transcripts, store_transcripts
@@ -59,7 +60,7 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
             ):
                 turns.add(turn := read(scheduled.input, TurnInput).turn)
                 if turn == at:
-                    return await state_of(client, _through_task(record, index))
+                    return await replayed(client, _through_task(record, index))
     state = await state_of(client, latest)
     if not state.steps:
         if at == state.turn + 1:

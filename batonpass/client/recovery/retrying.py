@@ -1,28 +1,23 @@
 """Taking a run up again under its id, from its latest execution and no other."""
 
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from datetime import UTC, datetime
 
 from temporalio.api.common.v1 import Memo, Payloads, SearchAttributes
 from temporalio.api.enums.v1 import WorkflowIdReusePolicy
 from temporalio.api.sdk.v1 import UserMetadata
 from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
-from temporalio.client import WorkflowExecution, WorkflowHistoryEventFilterType
 from temporalio.converter import encode_search_attributes
 from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client.core.commands import build
 from batonpass.client.core.connection import Connection
-from batonpass.client.core.lookup import describe, found
+from batonpass.client.core.conversations import IfMovedOn, check_moved_on
+from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import (
     RETRY_OF,
     Record,
     converter_for,
-    decode,
     fetch,
-    message_of,
     read,
 )
 from batonpass.client.core.workflow import text
@@ -31,10 +26,10 @@ from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.budget import Budget
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.errors import Refused
 from batonpass.types.payloads import pack
 from batonpass.types.result import Result
-from batonpass.types.start import WORKFLOW, RunInput
+from batonpass.types.start import RunInput
 
 _CALLER = "batonpass.retry_key"
 _SERVERS_OWN = ("Temporal", "BuildIds", "BinaryChecksums")
@@ -47,16 +42,24 @@ async def retry(
     *,
     model: str | None = None,
     budget: Budget | None = None,
+    if_moved_on: IfMovedOn = "warn",
     execution: str | None = None,
+    dry_run: bool = False,
 ) -> None:
-    """`execution` is the one that the caller believes to be the latest."""
+    """Start a stopped run again or, with `dry_run`, only raise what that would raise.
+
+    `execution` is the one that the caller believes to be the latest.
+    """
     record = await fetch(client, run_id, execution)
     record.require_root("retry")
     if record.status in ("running", "continued_as_new"):
         raise Refused(f"Run {run_id} is running, so there is nothing to retry.")
     require_unfinished(record)
-    state = await Salvage(client, wait=True).checkpoint(record)
-    await succeed(client, record, input_from(client, state, model=model, budget=budget))
+    state = await Salvage(client, wait=not dry_run).checkpoint(record)
+    run_input = input_from(client, state, model=model, budget=budget)
+    await check_moved_on(client.store, record, state, if_moved_on)
+    if not dry_run:
+        await _start_after(client, record, run_input)
 
 
 def require_unfinished(record: Record) -> None:
@@ -85,7 +88,7 @@ def input_from(
     )
 
 
-async def succeed(client: Connection, record: Record, run_input: RunInput) -> None:
+async def _start_after(client: Connection, record: Record, run_input: RunInput) -> None:
     """Start the one execution that may follow `record`.
 
     Every caller sends the same request id, so the server starts it once, even if it has closed
@@ -140,32 +143,3 @@ async def _request(
         header=record.start.header,
         user_metadata=UserMetadata(summary=summary),
     )
-
-
-async def failed_since(
-    client: Connection, since: datetime, agent: str | None = None
-) -> AsyncIterator[WorkflowExecution]:
-    """The roots whose latest execution has failed since then."""
-    query = (
-        f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Failed' "
-        f"AND CloseTime >= '{since.astimezone(UTC).isoformat()}'"
-    )
-    async for listed in client.temporal.list_workflows(query):
-        known = listed.typed_search_attributes
-        if listed.parent_id and known.get(attributes.ROOT) != attributes.keyword(listed.id):
-            continue
-        if agent and known.get(attributes.AGENT) != attributes.keyword(agent):
-            continue
-        with suppress(RunNotFound):
-            latest = await describe(client.temporal.get_workflow_handle(listed.id))
-            if latest.run_id == listed.run_id:
-                yield listed
-
-
-async def cause_of(client: Connection, failed: WorkflowExecution) -> str:
-    handle = client.temporal.get_workflow_handle(failed.id, run_id=failed.run_id)
-    with found(failed.id):
-        only_its_end = WorkflowHistoryEventFilterType.CLOSE_EVENT
-        [end] = (await handle.fetch_history(event_filter_type=only_its_end)).events
-    await decode(client, failed.id, end)
-    return message_of(end.workflow_execution_failed_event_attributes.failure)

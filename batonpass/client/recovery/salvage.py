@@ -13,6 +13,7 @@ from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 
 from batonpass.client.core.connection import Connection
+from batonpass.client.core.executions import last_execution
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import Record, fetch, kind_of, message_of, read
 from batonpass.client.core.replayer import state_of
@@ -117,6 +118,7 @@ class Salvage:
 
     async def _last_of(self, run_id: str, execution: str) -> Record:
         """Follows one start through continue-as-new. Other starts may have had the same id."""
+        execution = await last_execution(self.client, run_id, execution)
         while True:
             if self.wait:
                 await self._let_close(run_id, execution)

@@ -20,7 +20,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe
-from batonpass.client.core.requests import posted_by
+from batonpass.client.core.requests import requests_of
 from batonpass.client.search.clauses import STATUSES, among, equal, status_is
 from batonpass.types import attributes
 from batonpass.types.base import digest
@@ -73,7 +73,7 @@ async def find_requests(
 
     async def matching(run: WorkflowExecutionDescription) -> list[Request]:
         try:
-            return [each for each in await posted_by(client, run) if each.matches(agent, kind)]
+            return [each for each in await requests_of(client, run) if each.matches(agent, kind)]
         except BatonpassError as error:
             unreadable[run.id] = error
             return []

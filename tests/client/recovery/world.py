@@ -70,9 +70,9 @@ async def ended(run, status="failed"):
     return str(failure.value)
 
 
-async def expire(client, id):
-    """What retention does to a run's latest execution."""
-    handle = client.temporal.get_workflow_handle(id)
+async def expire(client, id, run_id=None):
+    """What retention does to an execution, by default the run's latest."""
+    handle = client.temporal.get_workflow_handle(id, run_id=run_id)
     execution = WorkflowExecution(workflow_id=id, run_id=(await handle.describe()).run_id)
     await client.temporal.workflow_service.delete_workflow_execution(
         DeleteWorkflowExecutionRequest(namespace="default", workflow_execution=execution)

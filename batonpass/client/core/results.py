@@ -1,0 +1,56 @@
+"""Waiting for a run's result, or for the reason why it has none."""
+
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import CancelledError, TerminatedError
+
+from batonpass.client.core import keys
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.lookup import Handle, found
+from batonpass.client.core.records import attributes_of, cancel_reason, kind_of
+from batonpass.types.base import explain
+from batonpass.types.errors import BatonpassError, RunFailed
+from batonpass.types.payloads import unpack
+from batonpass.types.result import Result
+
+
+async def result_of_run(client: Connection, handle: Handle, output_type: Any) -> Result[Any]:
+    """Raises `RunFailed` if the run failed, was cancelled or was terminated."""
+    try:
+        with found(handle.id):
+            raw = await keys.watching_workers(client.temporal, handle, handle.result())
+    except WorkflowFailureError as error:
+        if isinstance(error.cause, CancelledError | TerminatedError):
+            status = "cancelled" if isinstance(error.cause, CancelledError) else "terminated"
+            reason = await _reason_for_stop(handle)
+            ending = f": {reason}" if reason else "."
+            raise RunFailed(f"Run {handle.id} was {status}{ending}", status) from None
+        raise RunFailed(getattr(error.cause, "message", str(error))) from error
+    result = unpack(raw, Result)
+    if result.status == "done" and result.output is not None and output_type not in (None, str):
+        result.output = _typed(result, output_type, handle.id)
+    return result
+
+
+async def _reason_for_stop(handle: Handle) -> str | None:
+    reason = None
+    with found(handle.id):
+        async for event in handle.fetch_history_events():
+            if kind_of(event) == "workflow_execution_cancel_requested":
+                reason = cancel_reason(attributes_of(event))
+            elif kind_of(event) == "workflow_execution_terminated":
+                reason = attributes_of(event).reason
+    return reason
+
+
+def _typed(result: Result[Any], output_type: Any, run_id: str) -> Any:
+    try:
+        return TypeAdapter(output_type).validate_json(to_json(result.output))
+    except ValidationError as error:
+        raise BatonpassError(
+            f"The answer of {result.last_agent} does not fit the output_type asked for: "
+            f"{explain(error)}. Read it untyped with client.get({run_id!r}).result()."
+        ) from None
