@@ -11,8 +11,8 @@ SUPPORTED = ">=1.38,<2"
 TESTED = "1.38.0"
 
 try:
-    from temporalio.bridge.proto.workflow_activation import WorkflowActivation
-    from temporalio.converter._extstore import ExternalStorageError
+    from temporalio.bridge.proto.workflow_activation import WorkflowActivation  # noqa: TID251
+    from temporalio.converter._extstore import ExternalStorageError  # noqa: TID251
 except ImportError as error:
     raise ConfigError(
         f"batonpass cannot work with temporalio {temporalio.__version__}: {error}. "

@@ -37,13 +37,13 @@ PATIENT = RetryConfig(max_interval_millis=1_000, max_elapsed_time_millis=60_000,
 
 
 def own_queue(run_id: str) -> str:
-    """No other app's worker takes the run's steps. With the same id, a script finds it again."""
+    """A task queue for one run, so that no other app's worker takes its steps."""
     return f"batonpass-script-{run_id}"
 
 
 @asynccontextmanager
 async def own_worker(plugin: Plugin, task_queue: str) -> AsyncIterator[Client]:
-    """A client whose task queue is served for the block."""
+    """A client, with a worker on its task queue until the block ends."""
     plugin._check()
     label_records()
     async with AsyncExitStack() as stack:
@@ -113,7 +113,7 @@ async def _requests_at_rest(run: Run[Any]) -> list[Request]:
 
 
 async def _announce(run: Run[Any]) -> None:
-    """Or else a script that waits for a person would seem to hang."""
+    """Say when the run waits for a person, or else the script would seem to hang."""
     seen: set[str] = set()
     while requests := await run.wait(besides=seen):
         seen.update(request.id for request in requests)

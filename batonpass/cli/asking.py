@@ -26,7 +26,7 @@ def has_terminal() -> bool:
 
 
 async def read_line(prompt: str) -> str:
-    """It can be cancelled, unlike `input`. Raises `EOFError` at Ctrl-D."""
+    """Like `input`, but it can be cancelled. Raises `EOFError` at Ctrl-D."""
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     # What was typed before the prompt appeared is no answer to it.
     termios.tcflush(0, termios.TCIFLUSH)
@@ -46,7 +46,7 @@ async def read_line(prompt: str) -> str:
 
 
 async def ask(request: Request, has_ended: Callable[[], Awaitable[None]]) -> Answer | None:
-    """Nothing, if the request ends elsewhere first. Raises `EOFError` at Ctrl-D."""
+    """The person's answer, or None if the request ends elsewhere. Raises `EOFError` at Ctrl-D."""
     asking = asyncio.create_task(
         (_ask_for_data if wants_data(request) else _ask_yes_or_no)(request)
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
-from batonpass.cli.render.lines import is_news, line, without_echo
+from batonpass.cli.render.lines import is_worth_a_line, line, without_echo
 from batonpass.cli.render.tree import Tree
 from batonpass.cli.stuck import why_stuck
 from batonpass.client.run import Run
@@ -20,7 +20,7 @@ OnRequest = Callable[[Request, Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
 async def follow(run: Run[Any], console: Console, on_request: OnRequest | None = None) -> Tree:
-    """Until the run ends."""
+    """Print each step until the run ends, and give the tree of them all."""
     tree, changed = Tree(), asyncio.Condition()
     unprinted: asyncio.Queue[Event | None] = asyncio.Queue()
 
@@ -43,21 +43,21 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
             await on_request(request, has_ended)
 
     reading = asyncio.create_task(read())
-    said: list[str] = []
+    notes_shown: list[str] = []
     printed: Event | None = None
     try:
         while True:
             try:
                 event = await asyncio.wait_for(unprinted.get(), CHECK_SECONDS)
             except TimeoutError:
-                said, before = await why_stuck(run, tree), said
-                for note in (note for note in said if note not in before):
+                notes_shown, before = await why_stuck(run, tree), notes_shown
+                for note in (note for note in notes_shown if note not in before):
                     console.print(note, style="yellow")
                 continue
             if event is None:
                 await reading
                 return tree
-            if is_news(event):
+            if is_worth_a_line(event):
                 console.print(line(without_echo(event, printed)))
                 printed = event
             if isinstance(event, RequestOpened):

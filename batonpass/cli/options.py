@@ -65,7 +65,7 @@ def json_value(ctx: click.Context, option: click.Parameter, text: str | None) ->
 
 
 def budget_options(command: F) -> F:
-    """One for each field of `Budget`. Give what they collect to `budget_of`."""
+    """Add an option for each field of `Budget`. Pass their values to `budget_of`."""
     for name in reversed(Budget.model_fields):
         kind = float if name == "max_seconds" else int
         flag = f"--{name.replace('_', '-')}"

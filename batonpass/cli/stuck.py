@@ -23,7 +23,7 @@ MAX_AGENTS = 20
 async def why_stuck(run: Run[Any], tree: Tree) -> list[str]:
     """A sentence for each thing that holds the run up. `tree` only supplies the names."""
     agents = await open_agents(run.client, run.id, MAX_AGENTS)
-    branches = {branch.started.run_id: branch for branch in tree.family()}
+    branches = {branch.started.run_id: branch for branch in tree.walk()}
     notes = []
     for queue in dict.fromkeys(queue for agent in agents for queue in _queues(agent)):
         if not await run.client.has_worker(queue):
@@ -59,7 +59,7 @@ async def _last_failure(converter: DataConverter, activity: PendingActivityInfo)
 
 
 async def warn_if_no_worker(run: Run[Any]) -> None:
-    """For a command that leaves the run something to do, and does not stay to see it done."""
+    """For a command that gives the run work to do, and exits without waiting for it."""
     queue = (await describe(run.handle)).task_queue
     if not await run.client.has_worker(queue):
         errors.print(_no_worker(queue), style="yellow")
@@ -78,7 +78,7 @@ def _work(branch: Branch | None, activity: PendingActivityInfo) -> str:
 
 
 def _queues(described: WorkflowExecutionDescription) -> Iterator[str]:
-    """The run's own, and those that its tools name."""
+    """The run's own task queue, and those that its tools name."""
     yield described.task_queue
     for activity in described.raw_description.pending_activities:
         yield activity.activity_options.task_queue.name or described.task_queue

@@ -69,7 +69,7 @@ def stop_requested() -> asyncio.Event:
 
 
 def harmless(text: str) -> str:
-    """Someone else's text, with what could steer a terminal or hide itself spelt out."""
+    """Spell out the control characters and invisible ones, which could steer a terminal."""
     return "".join(_spell(each) for each in text)
 
 
@@ -79,7 +79,7 @@ def _spell(character: str) -> str:
 
 
 def print_json(value: Any) -> None:
-    """On one line, in ASCII, which no terminal takes for a command."""
+    """Print on one line and in ASCII, so that no terminal takes any of it for a command."""
     click.echo(to_json(value, ensure_ascii=True))
 
 

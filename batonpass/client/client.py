@@ -33,6 +33,8 @@ from batonpass.types.start import RunInput
 
 
 class StartOptions(TypedDict, total=False):
+    """The keyword arguments of `Client.start` and `Client.spawn`."""
+
     id: str | None
     metadata: Mapping[str, Any]
     artifacts: Mapping[str, Any] | Sequence[Artifact]
@@ -58,7 +60,10 @@ class Client(Connection):
         store: str | None = None,
         **options: Any,
     ) -> Self:
-        """Whatever is left out comes from the environment. `options` go to Temporal's client."""
+        """Connect to Temporal, and to the store whose URL is `store`.
+
+        Whatever is left out comes from the environment. `options` go to Temporal's client.
+        """
         opened = Store(store)
         return cls(await connect(address, opened, **options), task_queue, opened)
 

@@ -70,10 +70,10 @@ def _giving_run(method: Async[P, Run[Any]]) -> "Blocking[P, SyncRun[Any]]":
 
 
 class SyncClient:
-    """It takes what `Client.connect` does, and connects on first use.
+    """`Client` for code that is not async. It takes the arguments of `Client.connect`.
 
-    Make one when your module is imported, and share it among threads. A server may fork after
-    that, but not after the first call.
+    It connects on first use. Make one when your module is imported, and share it among threads.
+    A server may fork after that, but not after the first call.
     """
 
     def __init__(
@@ -108,6 +108,8 @@ class SyncClient:
 
 
 class SyncRun(Generic[OutputT]):
+    """`Run` for code that is not async. It has the same methods, without `await`."""
+
     def __init__(self, run: Run[OutputT]) -> None:
         self.id, self._run = run.id, run
 

@@ -1,4 +1,4 @@
-"""What happens in a tree of agents, as `Run.events` tells it."""
+"""What happens in a tree of agents, as `Run.events` yields it."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -20,6 +20,8 @@ __all__ = [
 
 
 class BaseEvent(Wire):
+    """The fields that every event has."""
+
     id: str = ""
     """Pass it as `after` to go on from here."""
     at: datetime
@@ -30,6 +32,8 @@ class BaseEvent(Wire):
 
 
 class Started(BaseEvent):
+    """A run or a task has started."""
+
     type: Literal["started"] = tag("started")
     input: str | None = None
     task_id: str | None = None
@@ -40,28 +44,38 @@ class Started(BaseEvent):
 
 
 class MessageRead(BaseEvent):
+    """A turn has read a message that was sent to the agent."""
+
     type: Literal["message"] = tag("message")
     text: str
     by: str | None = None
 
 
 class Waiting(BaseEvent):
+    """The run waits for its conversation, which another run has."""
+
     type: Literal["waiting"] = tag("waiting")
     holder: str
     """The run that has the conversation."""
 
 
 class HandedOff(BaseEvent):
+    """`agent` has taken over from `from_agent`."""
+
     type: Literal["handoff"] = tag("handoff")
     from_agent: str
 
 
 class TurnStarted(BaseEvent):
+    """The model is being called."""
+
     type: Literal["turn_started"] = tag("turn_started")
     turn: int
 
 
 class TurnEnded(BaseEvent):
+    """The model has replied, or the turn has failed with `error`."""
+
     type: Literal["turn_ended"] = tag("turn_ended")
     turn: int
     model: str = ""
@@ -74,6 +88,8 @@ class TurnEnded(BaseEvent):
 
 
 class ToolStarted(BaseEvent):
+    """A tool call has been scheduled for a worker."""
+
     type: Literal["tool_started"] = tag("tool_started")
     call_id: str
     tool: str
@@ -81,6 +97,8 @@ class ToolStarted(BaseEvent):
 
 
 class ToolEnded(BaseEvent):
+    """A tool call has an outcome."""
+
     type: Literal["tool_ended"] = tag("tool_ended")
     call_id: str
     tool: str
@@ -90,16 +108,22 @@ class ToolEnded(BaseEvent):
 
 
 class RequestOpened(BaseEvent):
+    """A request is open, and people can answer it."""
+
     type: Literal["request"] = tag("request")
     request: Request
 
 
 class Decided(BaseEvent):
+    """A request has ended, by an answer or in any other way."""
+
     type: Literal["decision"] = tag("decision")
     decision: Decision
 
 
 class SignalIgnored(BaseEvent):
+    """A signal or an update had no effect, for the reason in `cause`."""
+
     type: Literal["ignored"] = tag("ignored")
     name: str
     cause: str
@@ -113,6 +137,8 @@ class Stalled(BaseEvent):
 
 
 class Ended(BaseEvent):
+    """A run or a task has stopped. `reason` says why, unless it is done."""
+
     type: Literal["ended"] = tag("ended")
     status: EndStatus | Literal["terminated"]
     output: Json = None

@@ -12,16 +12,18 @@ RunStatus = Literal["running", "completed", "failed", "cancelled", "terminated",
 
 
 class Page(list[T]):
+    """A list that holds one page of a search's results."""
+
     next_page: str | None = None
     """Pass it as `page`, with the same filters, for more. None on the last page."""
 
 
 class RunInfo(Wire):
-    """With encryption keys, `task`, `group` and `label` are digests."""
+    """A run in a list. With encryption, `task`, `group` and `label` are digests."""
 
     id: str
     status: RunStatus
-    """Temporal's."""
+    """The status of its workflow in Temporal."""
     state: str | None = None
     """While it runs: running, suspended or idle. Afterwards: how it ended, if it could say."""
     agent: str | None = None
@@ -30,5 +32,5 @@ class RunInfo(Wire):
     group: str | None = None
     label: str | None = None
     started_at: datetime
-    """Of its latest execution."""
+    """When its latest execution started."""
     closed_at: datetime | None = None

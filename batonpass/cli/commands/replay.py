@@ -45,7 +45,8 @@ async def replay(source: str, as_json: bool) -> None:
 
 
 async def _records(source: str) -> list[Record]:
-    if source.endswith(".json") or os.path.isfile(source):  # noqa: PTH113  Path's may raise.
+    # `Path.is_file` would raise for an id that is too long to be a file's name.
+    if source.endswith(".json") or os.path.isfile(source):  # noqa: PTH113
         return (await archive.read(Path(source), data_converter(Store()).payload_codec)).records
     client = await Client.connect()
     return await tree(client, await fetch(client, source))

@@ -27,7 +27,7 @@ def draw(tree: Tree, console: Console) -> list[Text]:
 
 
 def _rows(branch: Branch, first: str, rest: str) -> Iterator[tuple[str, str, Text]]:
-    """Each with the guide for its first line and for those that follow."""
+    """Each row, with the tree's guide for its first line and for the lines that follow."""
     yield first, f"{rest}│  ", _heading(branch, is_top=not first)
     pairs = zip([None, *branch.steps], branch.steps, strict=False)
     items = [item for before, step in pairs for item in _items(before, step)]

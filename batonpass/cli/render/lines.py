@@ -33,7 +33,7 @@ ENDINGS = {"done": "finishes", "asking": "asks back", "failed": "has failed"}
 
 
 def line(event: Event) -> Text:
-    """With its time and its agent, indented by its depth in the tree."""
+    """The event with its time and its agent, indented by its depth in the tree."""
     return Text.assemble(
         (f"{event.at.astimezone():%H:%M:%S} ", "dim"),
         "  " * len(event.position),
@@ -43,8 +43,8 @@ def line(event: Event) -> Text:
     )
 
 
-def is_news(event: Event) -> bool:
-    """Whether a reader of lines wants it. What a silent turn calls has events of its own."""
+def is_worth_a_line(event: Event) -> bool:
+    """A turn that only calls tools is not, because its calls have lines of their own."""
     if isinstance(event, events.TurnEnded):
         return bool(event.error or event.text)
     return not isinstance(event, events.TurnStarted)

@@ -17,7 +17,7 @@ def wants_data(request: Request) -> bool:
 
 
 def print_request(request: Request, console: Console = console) -> None:
-    """Whole, however long: nobody should approve what they could not read."""
+    """Print it whole, however long, because nobody should approve what they could not read."""
     console.print(_line(f"{request.kind} {request.id} in {request.root_id}"), style="bold yellow")
     for label, lines in _fields(request):
         for number, line in enumerate(lines):

@@ -46,11 +46,11 @@ class Branch:
     latest: Event | None = None
     ended: events.Ended | None = None
 
-    def family(self) -> "Iterator[Branch]":
+    def walk(self) -> "Iterator[Branch]":
         yield self
         for each in self.steps:
             if isinstance(each, Branch):
-                yield from each.family()
+                yield from each.walk()
 
     @property
     def status(self) -> str:
@@ -58,7 +58,7 @@ class Branch:
             return self.ended.status
         if isinstance(self.latest, events.Stalled | events.Waiting):
             return self.latest.type
-        if any(kind == "request" for branch in self.family() for kind, _ in branch.open):
+        if any(kind == "request" for branch in self.walk() for kind, _ in branch.open):
             return "suspended"
         return "idle" if self.started.long_lived and self._has_answered() else "running"
 
@@ -69,7 +69,7 @@ class Branch:
 
     @property
     def usage(self) -> Usage:
-        """With that of the agents under it."""
+        """This agent's usage, with that of the agents under it."""
         total, calls = Usage(), set()
         for each in self.steps:
             if isinstance(each, Branch):
@@ -99,16 +99,16 @@ class Branch:
 
 
 class Tree:
-    def __init__(self, told: Iterable[Event] = ()) -> None:
+    def __init__(self, so_far: Iterable[Event] = ()) -> None:
         self.top: list[Branch] = []
-        """One, unless the tree is that of a task which was resumed."""
+        """There is one, unless this is the tree of a task that was resumed."""
         self._at: dict[tuple[int, ...], Branch] = {}
         self._requests: dict[str, Branch] = {}
-        for event in told:
+        for event in so_far:
             self.add(event)
 
-    def family(self) -> Iterator[Branch]:
-        return (branch for top in self.top for branch in top.family())
+    def walk(self) -> Iterator[Branch]:
+        return (branch for top in self.top for branch in top.walk())
 
     def is_open(self, request_id: str) -> bool:
         return request_id in self._requests
@@ -119,7 +119,7 @@ class Tree:
             branch.agent, branch.latest = event.agent, event
         match event:
             case events.Started() if branch.ended and branch.ended.status == "paused":
-                # Its parent continued as new, which is no part of the story.
+                # It was only paused while its parent continued as new, so it keeps its branch.
                 branch.ended = None
             case events.Started():
                 branch.ended = None
@@ -149,7 +149,7 @@ class Tree:
         paused = known and known.ended and known.ended.status == "paused"
         if known and (paused or not position or not isinstance(event, events.Started)):
             return known
-        # Without a start, where retention has taken the run's first executions.
+        # There is no start if the retention of the agent's first executions has passed.
         place = event.model_dump(include=PLACE - {"type"})
         started = event if isinstance(event, events.Started) else events.Started(**place)
         branch = self._at[position] = Branch(started, event.agent)

@@ -1,4 +1,4 @@
-"""Reaching an agent anywhere in a tree, whether it has an open workflow or is parked."""
+"""Sending commands to any agent in a tree, whether it has an open workflow or is parked."""
 
 import asyncio
 import re
@@ -30,7 +30,7 @@ UPDATE_TIMEOUT = timedelta(seconds=8)
 """Longer than it takes the server to give up on a worker that was killed."""
 UPDATE_ATTEMPTS = 10
 UPDATES_AT_ONCE = 5
-"""For one run. At its eleventh, the server aborts them all."""
+"""This limit is for one run. At eleven updates at once, the server aborts them all."""
 ROUTE_ATTEMPTS, ROUTE_PAUSE_SECONDS = 50, 0.02
 
 _SLOTS: WeakValueDictionary[tuple[Connection, str], asyncio.Semaphore] = WeakValueDictionary()
@@ -38,6 +38,8 @@ _SLOTS: WeakValueDictionary[tuple[Connection, str], asyncio.Semaphore] = WeakVal
 
 @dataclass(frozen=True)
 class Address:
+    """Where an agent is: its root, and the task numbers from there down."""
+
     root_id: str
     position: tuple[int, ...] = ()
 
@@ -72,7 +74,7 @@ async def locate(client: Connection, id: str) -> Address:
 
 
 async def deliver(client: Connection, run_id: str, name: str, message: Wire) -> Receipt:
-    """As an update, which replies; or, with no worker up, as a signal, which waits for one.
+    """Send a command as an update, which replies. With no worker up, send it as a signal.
 
     An update that timed out may still be applied, so every message carries a key.
     """
@@ -115,7 +117,7 @@ async def deliver(client: Connection, run_id: str, name: str, message: Wire) -> 
 
 
 async def route(client: Connection, address: Address, name: str, command: Addressed) -> Receipt:
-    """Down from the root, until an open workflow is the agent or holds its checkpoint."""
+    """Pass a command down from the root, to the workflow that is the agent or has its state."""
     run_id, to = address.root_id, list(address.position)
     for attempt in range(ROUTE_ATTEMPTS):
         try:

@@ -88,7 +88,7 @@ async def connect(address: str | None, store: Store, **options: Any) -> Client:
 
 
 async def _check_namespace(client: Client, address: str) -> None:
-    """Later, the server's reply would read as if a run did not exist."""
+    """Without this check, a wrong namespace would look like a run that does not exist."""
     try:
         asked = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(asked)

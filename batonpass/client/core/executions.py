@@ -26,7 +26,7 @@ async def retained(client: Connection, run_id: str, execution: str | None) -> Re
 
 
 async def backwards(client: Connection, latest: Record) -> AsyncIterator[Record]:
-    """Through continue-as-new and retries, as far as retention allows."""
+    """An execution and the retained ones before it, through continue-as-new and retries."""
     record: Record | None = latest
     while record:
         yield record

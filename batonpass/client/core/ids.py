@@ -13,5 +13,5 @@ def checked(id: Any) -> str:
 
 
 def checked_or_new(id: str | None) -> str:
-    """An empty id is a mistake: a random one in its place would let a repeated start run twice."""
+    """An empty id is refused. A random one in its place would let a repeated start run twice."""
     return f"run-{uuid.uuid4().hex[:16]}" if id is None else checked(id)

@@ -78,7 +78,7 @@ def read(payloads: Any, kind: type[W]) -> W:
 
 
 def message_of(failure: Any) -> str:
-    """The innermost cause: those around it say only where it passed."""
+    """The message of a failure's innermost cause. The outer ones only say where it passed."""
     while failure.HasField("cause"):
         failure = failure.cause
     converter = DataConverter.default
@@ -93,7 +93,7 @@ def cancel_reason(requested: Any) -> str | None:
 
 
 def payloads_in(message: Message) -> Iterator[Payload]:
-    """Those that pass through a data converter."""
+    """The payloads in a message that pass through a data converter."""
     if isinstance(message, Payload):
         yield message
     elif not isinstance(message, SearchAttributes | Header):
@@ -120,7 +120,7 @@ def _retrieving() -> Iterator[None]:
 
 
 async def plain(converter: DataConverter, payload: Payload) -> Payload:
-    """Fetched from the store if it is a reference, and decrypted."""
+    """The payload, fetched from the store if it is a reference, and decrypted."""
     with _retrieving():
         raw: RawValue = (await converter.decode([payload], [RawValue]))[0]
     return raw.payload
@@ -144,7 +144,7 @@ def require_decoded(run_id: str, event: HistoryEvent, payload: Payload) -> None:
 
 
 async def fetch(client: Connection, run_id: str, execution: str | None = None) -> Record:
-    """By default, the latest execution."""
+    """The decoded history of an execution, by default the run's latest."""
     handle = client.temporal.get_workflow_handle(run_id, run_id=execution)
     with found(run_id):
         execution = execution or (await handle.describe()).run_id

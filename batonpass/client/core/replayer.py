@@ -79,7 +79,7 @@ class _Watching(UnsandboxedWorkflowRunner):
 
 
 def _caught_up(record: Record) -> list[HistoryEvent]:
-    """With one more workflow task, for the results and answers that no worker got to read."""
+    """The history with one more workflow task, for the results and answers that no worker read."""
     if record.status not in ("running", "terminated", "timed_out"):
         return record.events
     events = record.events[: None if record.status == "running" else -1]

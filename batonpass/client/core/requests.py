@@ -16,7 +16,7 @@ from batonpass.types.requests import REQUEST_MEMO, Answer, Request, RequestMemo
 
 
 async def open_requests(client: Connection, address: commands.Address) -> list[Request]:
-    """Those of an agent and of all under it."""
+    """The open requests of an agent and of all under it."""
     root = await describe(client.temporal.get_workflow_handle(address.root_id))
     requests, position = await requests_of(client, root), address.position
     return [each for each in requests if tuple(each.position[: len(position)]) == position]
@@ -28,7 +28,7 @@ async def requests_of(client: Connection, root: WorkflowExecutionDescription) ->
     requests = RequestMemo.model_validate(await root.memo_value(REQUEST_MEMO, {})).pending
     if requests is None:
         requests = await pending_of(client, root.id)
-    # With no worker up, nothing has taken down those that have expired.
+    # With no worker up, the requests that have expired are still listed.
     now = datetime.now(UTC)
     return [each for each in requests if not each.expires_at or each.expires_at > now]
 

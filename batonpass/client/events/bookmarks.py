@@ -1,4 +1,4 @@
-"""An event's id. Open histories have no common order, so it is a bookmark in each of them."""
+"""An event's id, which says how far each open history of the tree has been read."""
 
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -14,7 +14,7 @@ MAX_BOOKMARK_BYTES = 2**20
 
 class Bookmark(NamedTuple):
     execution: str
-    """Empty for the one with which a child began."""
+    """It is empty for the execution with which a child began."""
     taken: int
     children: "dict[int, Bookmark]"
 

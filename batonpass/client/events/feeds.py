@@ -43,7 +43,7 @@ class Reading:
         self.polls.add(task)
 
     async def wait(self) -> None:
-        """For news in any history. A poll's error is raised here."""
+        """Wait until any history has grown. A poll's error is raised here."""
         for task in [task for task in self.polls if task.done()]:
             self.polls.remove(task)
             task.result()

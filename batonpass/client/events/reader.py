@@ -47,8 +47,8 @@ def events_of(records: Iterable[Record]) -> list[Event]:
     """The events of these histories, by time. They have no ids."""
     found: list[Event] = []
     for record in records:
-        narrator = EventReader(record.run_id)
-        found += (event for entry in record.events for event in narrator.read(entry))
+        reader = EventReader(record.run_id)
+        found += (event for entry in record.events for event in reader.read(entry))
     return sorted(found, key=lambda event: event.at)
 
 

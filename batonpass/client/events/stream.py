@@ -14,7 +14,7 @@ from batonpass.types.errors import ConfigError, Refused, RunNotFound
 from batonpass.types.events import Event, RequestOpened
 
 ROOT = ""
-"""No parent says with which execution a root began, so its bookmark always names one."""
+"""Stands for a root's first execution, which no parent names. Its bookmarks always name one."""
 
 
 async def stream(
@@ -56,9 +56,9 @@ async def stream(
 
 
 async def _take_earliest(root: "Cursor") -> Event | None:
-    """The root must have been advanced."""
+    """Take the earliest of the cursors' next events. Call `root.advance` first."""
     while True:
-        ready = [cursor for cursor in root.family() if cursor.event]
+        ready = [cursor for cursor in root.walk() if cursor.event]
         cursor = min(ready, key=lambda each: each.feed.items[0].at, default=None)
         if cursor is None:
             return None
@@ -66,7 +66,7 @@ async def _take_earliest(root: "Cursor") -> Event | None:
         # A request comes through the root, and must not overtake the turn that led to it.
         if isinstance(event, RequestOpened) and event is not root.reading.checked:
             root.reading.checked = event
-            for asker in root.family():
+            for asker in root.walk():
                 if (
                     asker is not root
                     and asker.feed.run_id == event.run_id
@@ -94,10 +94,10 @@ class Cursor:
         item = self.feed.items[0] if self.feed.items else None
         return None if isinstance(item, Child) else item
 
-    def family(self) -> "Iterator[Cursor]":
+    def walk(self) -> "Iterator[Cursor]":
         yield self
         for child in self.children.values():
-            yield from child.family()
+            yield from child.walk()
 
     def take(self) -> None:
         item = self.feed.items.popleft()
@@ -112,7 +112,7 @@ class Cursor:
             child.ended_with = self.feed.ended_with.get(item.key)
 
     async def advance(self) -> bool:
-        """Move each cursor of the family up to its next event. False if none will have one."""
+        """Move this cursor and those under it up to their next events. False if none is left."""
         while True:
             if not self.feed.opened:
                 await self._open()
@@ -123,7 +123,7 @@ class Cursor:
             elif item or going:
                 return True
             elif not self.feed.closed:
-                # Where nothing more is awaited, an open child must not hold its parent up.
+                # When not following, a child that is still open must not hold its parent up.
                 return self.reading.follow or self.first == ROOT
             elif self.feed.continued_as:
                 self.feed = Feed(self.reading, self.feed.run_id, self.feed.continued_as)

@@ -56,7 +56,7 @@ async def write(archive: Archive, path: Path, codec: PayloadCodec | None) -> Non
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """All or nothing, so that an earlier export outlives a full disk."""
+    """Write all of the file or none of it, so that an earlier export outlives a full disk."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, "draft")
         draft.touch(mode=0o600)

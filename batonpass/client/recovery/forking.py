@@ -29,7 +29,7 @@ async def fork(
     model: str | None = None,
     message: str | None = None,
 ) -> str:
-    """The new run's id."""
+    """Start the fork, and give its id."""
     id = ids.checked_or_new(id)
     latest = await fetch(client, run_id)
     latest.require_root("fork")
@@ -37,7 +37,7 @@ async def fork(
     if state.finish and not message:
         raise Refused(f"Run {run_id} had answered before turn {at}, so the fork needs a message.")
     branch(state, id)
-    # Copied, so that the fork outlives the original's conversation.
+    # Transcripts are copied, so that the fork outlives the original's conversation.
     await inline_transcripts(client.store, state)
     await store_transcripts(client.store, state)
     run_input = input_from(client, state, model=model, message=message)
@@ -71,7 +71,7 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
 
 
 def _through_task(record: Record, index: int) -> Record:
-    """Up to the last command of the workflow task that wrote this event."""
+    """The history up to the last command of the workflow task that wrote this event."""
     commands = takewhile(
         lambda event: (
             getattr(attributes_of(event), "workflow_task_completed_event_id", 0)

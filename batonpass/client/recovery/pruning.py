@@ -31,7 +31,7 @@ async def prune(client: Connection, older_than: timedelta, dry_run: bool) -> Pru
 
 async def _needed(client: Connection) -> AsyncIterator[str]:
     temporal = client.temporal
-    # Every type of workflow: users' own share our converter.
+    # Look at every type of workflow, because users' own workflows share our converter.
     async for listed in temporal.list_workflows():
         handle = temporal.get_workflow_handle(listed.id, run_id=listed.run_id)
         with suppress(RunNotFound), found(listed.id):
@@ -48,7 +48,7 @@ async def _needed(client: Connection) -> AsyncIterator[str]:
 async def _named_in(client: Connection, listed: WorkflowExecution, event: HistoryEvent) -> set[str]:
     keys = _references(event)
     if listed.workflow_type == WORKFLOW:
-        # A run's checkpoints name log segments, also from inside an offloaded payload.
+        # A run's checkpoints name stored parts of its transcript, even from a stored payload.
         converter = converter_for(client, listed.id)
         for payload in payloads_in(event):
             if opened := await _open(client, converter, payload):

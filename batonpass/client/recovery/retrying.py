@@ -113,7 +113,7 @@ async def _start_after(client: Connection, record: Record, run_input: RunInput) 
 async def _request(
     client: Connection, record: Record, run_input: RunInput, memo: dict[str, str]
 ) -> StartWorkflowExecutionRequest:
-    """By hand, since the SDK's client chooses the request id itself."""
+    """The request is built by hand, because the SDK's client chooses its own request id."""
     assert run_input.checkpoint
     payload = pack(run_input)
     if len(payload.payload.data) > MAX_PAYLOAD_BYTES:
@@ -122,7 +122,7 @@ async def _request(
     searchable = SearchAttributes(
         indexed_fields={name: value for name, value in earlier if not name.startswith(_SERVERS_OWN)}
     )
-    if attributes.AGENT.name in searchable.indexed_fields:  # So ours are registered.
+    if attributes.AGENT.name in searchable.indexed_fields:  # Then ours are registered.
         values = attributes.at_start(run_input.checkpoint.origin, run_input.checkpoint.agent)
         encode_search_attributes(values, searchable)
     converter = converter_for(client, record.run_id)

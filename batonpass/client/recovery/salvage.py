@@ -31,15 +31,15 @@ CLOSING_SECONDS = 45
 class Salvage:
     client: Connection
     wait: bool
-    """Let open children close. Otherwise they are taken as they stand."""
+    """Whether to wait for open children to close. Otherwise they are read as they are now."""
     _replaying: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Each replay takes a thread, and there may be hundreds of children."""
 
     async def checkpoint(self, record: Record) -> Checkpoint:
         async with self._replaying:
-            state = await state_of(self.client, _unread(record))
+            state = await state_of(self.client, _before_unreadable_input(record))
         if not state.agent and (start := _starting_checkpoint(record)) and not start.place:
-            state = start  # A retry whose input was turned down. The work before it stands.
+            state = start  # The input of a retry was refused, so its checkpoint still holds.
         await self._unmark_tools(state, record)
         for task in state.tasks:
             if task.status == "running" and not task.execution:
@@ -144,7 +144,7 @@ class Salvage:
             ) from None
 
 
-def _unread(record: Record) -> Record:
+def _before_unreadable_input(record: Record) -> Record:
     """A worker that could not read an execution's input has done nothing, so the input stands."""
     if record.status != "failed" or len(record.all("workflow_task_completed")) > 1:
         return record

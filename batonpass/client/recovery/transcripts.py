@@ -8,12 +8,13 @@ from batonpass.types.messages import TranscriptState
 
 
 async def inline_transcripts(store: Store, root: Checkpoint) -> None:
+    """Copy the stored parts of each transcript into its checkpoint."""
     for state in family(root):
         state.transcript = TranscriptState(entries=await read_transcript(store, state.transcript))
 
 
 async def store_transcripts(store: Store, root: Checkpoint) -> None:
-    """Carry by reference again what a workflow would."""
+    """Move each long transcript to the store, as a workflow would."""
     for state in family(root):
         transcript = TranscriptRules(state)
         if span := transcript.storable():

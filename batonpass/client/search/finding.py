@@ -101,9 +101,9 @@ async def find_runs(
     _check_choice("status", status, STATUSES)
     # A terminated run keeps the state that it was last in.
     statuses = {each for each in (status, state and "running") if each}
-    temporals = ["ExecutionStatus != 'ContinuedAsNew'", *map(status_is, statuses)]
+    built_in = ["ExecutionStatus != 'ContinuedAsNew'", *map(status_is, statuses)]
     if since := filters.get("since"):
-        temporals.append(f"StartTime >= '{since.astimezone(UTC).isoformat()}'")
+        built_in.append(f"StartTime >= '{since.astimezone(UTC).isoformat()}'")
 
     root, task = filters.get("root"), filters.get("task")
     public = {
@@ -125,13 +125,13 @@ async def find_runs(
         return [info] if statuses <= {info.status} and state in (None, info.state) else []
 
     try:
-        return await _search(client, [*temporals, *ours, *roots], matching, limit, page)
+        return await _search(client, [*built_in, *ours, *roots], matching, limit, page)
     except _Unregistered:
-        return Page() if ours else await _search(client, temporals, matching, limit, page)
+        return Page() if ours else await _search(client, built_in, matching, limit, page)
 
 
 class _Unregistered(Exception):
-    """No worker has served the namespace yet, so no run has an attribute or a child."""
+    """No worker has registered our search attributes yet, so no run has an attribute or a child."""
 
 
 async def _search(
