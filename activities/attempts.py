@@ -1,22 +1,38 @@
-"""One attempt at an activity: its heartbeat, and what it leaves for the next attempt."""
+"""One attempt at an activity: its heartbeat, and the notes that it leaves for the next attempt."""
 
 import asyncio
+import logging
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from datetime import timedelta
+from typing import ClassVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.types.base import shorten
 
 HEARTBEAT_SECONDS = 1
+LATE_SECONDS = 5
+"""A heartbeat that is this late is logged. Temporal gives an activity up after ten seconds."""
 MAX_DECLINES = 40
+CLOSING_SECONDS = 15
+"""An attempt stops waiting for the store this long before Temporal would time it out."""
+WAITING_FOR = "waiting_for"
+"""The note that says why an attempt is waiting for the store. `batonpass show` prints it."""
+
+logger = logging.getLogger("batonpass")
 
 
 class Attempt:
-    """Heartbeats carry its notes, since they are all that reaches the next attempt."""
+    """Its notes travel in its heartbeats, since nothing else reaches the next attempt."""
+
+    _running: ClassVar[set["Attempt"]] = set()
+    _lateness_logged_at: ClassVar[float] = -math.inf
 
     def __init__(self) -> None:
         info = activity.info()
@@ -24,20 +40,39 @@ class Attempt:
         self.notes: dict[str, int] = dict(
             info.heartbeat_details[0] if info.heartbeat_details else {}
         )
+        self.notes.pop(WAITING_FOR, None)
+        self.tool: str | None = None
+        """The tool that this attempt calls, if any."""
+        self.at_most_once = False
+        self._waiting_for: str | None = None
+        allowed = info.start_to_close_timeout or timedelta.max
+        self._stop_waiting_at = time.monotonic() + allowed.total_seconds() - CLOSING_SECONDS
 
     @property
     def tries(self) -> int:
-        """This attempt and the earlier ones, less those that were left to another worker."""
-        return self.number - self.notes.get("declined", 0)
+        """This attempt and the earlier ones, less those that were declined or lacked the store."""
+        return self.number - self.notes.get("declined", 0) - self.notes.get("without_store", 0)
 
     @property
     def may_have_started(self) -> bool:
-        """Unless the attempt before this one said that it had done nothing, it may have."""
+        """Whether an earlier attempt may have done work. It may, unless it said that it had not."""
         return self.notes.get("idle_until", 0) != self.number - 1
 
+    @property
+    def did_nothing(self) -> bool:
+        """Whether this attempt has said that neither it nor an earlier one did any work."""
+        return self.notes.get("idle_until") == self.number
+
     def note(self, **notes: int) -> None:
+        """Add to the notes, and send them in a heartbeat."""
         self.notes |= notes
-        activity.heartbeat(self.notes)
+        waiting = {WAITING_FOR: self._waiting_for} if self._waiting_for else {}
+        activity.heartbeat(self.notes | waiting)
+
+    def note_not_started(self) -> None:
+        """Tell the next attempt that this one did nothing."""
+        if not self.may_have_started:
+            self.note(idle_until=self.number)
 
     def decline(self, cause: Exception, grace: float) -> None:
         """Leave the step to another worker. Returns once the grace period has been used up."""
@@ -46,26 +81,70 @@ class Attempt:
         declines = min(math.ceil(grace), MAX_DECLINES)
         if declined < declines:
             self.note(declined=declined + 1)
-            if not self.may_have_started:
-                self.note(idle_until=self.number)
+            self.note_not_started()
             raise retryable(str(cause), grace / declines, "NotOnThisWorker") from None
+
+    def without_store(self, cause: str) -> ApplicationError:
+        """The failure of an attempt that could not use the store. It is not counted as a try."""
+        self._waiting_for = cause
+        return retryable(cause, backoff(self.notes.get("without_store", 0) + 1), "StoreUnavailable")
 
     @contextmanager
     def beating(self) -> Iterator[None]:
+        """Heartbeat during the block, and have it wait whenever the store is away."""
         loop = asyncio.get_running_loop()
 
-        def beat() -> None:
+        def beat(due: float) -> None:
+            self._log_if_late(due)
             self.note()
-            self._timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+            schedule()
 
-        self._timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+        def schedule() -> None:
+            due = time.monotonic() + HEARTBEAT_SECONDS
+            self._timer = loop.call_later(HEARTBEAT_SECONDS, beat, due)
+
+        def report(cause: str | None) -> None:
+            self._waiting_for = cause
+
+        def must_stop() -> bool:
+            return activity.is_cancelled() or time.monotonic() > self._stop_waiting_at
+
+        schedule()
+        self._running.add(self)
         try:
-            yield
+            with waiting_for_store(Waiting(STORE_OUTAGE_SECONDS, must_stop, report)):
+                yield
+        except BaseException:
+            if self._waiting_for:
+                self._waiting_for = None
+                self.note(without_store=self.notes.get("without_store", 0) + 1)
+            raise
         finally:
+            self._running.discard(self)
             self._timer.cancel()
+
+    @classmethod
+    def _log_if_late(cls, due: float) -> None:
+        now = time.monotonic()
+        # Every attempt's heartbeat is late at once, and one line is enough.
+        if now - due < LATE_SECONDS or cls._lateness_logged_at > due:
+            return
+        cls._lateness_logged_at = now
+        tools = sorted({each.tool for each in cls._running.copy() if each.tool})
+        # In an empty context, or the line would name a run that merely noticed it first.
+        Context().run(
+            logger.warning,
+            "This worker could send no heartbeat for %.0f seconds. After 10, Temporal takes its "
+            "calls for lost, and their outcome is unknown. The usual cause is a tool that holds "
+            "the GIL or blocks the event loop: give it a process or a task queue of its own. "
+            "Tools that were running: %s.",
+            now - due + HEARTBEAT_SECONDS,
+            ", ".join(tools) or "none",
+        )
 
 
 def retryable(message: str, delay: float, type: str) -> ApplicationError:
+    """A failure after which Temporal makes another attempt, `delay` seconds later."""
     delay = max(delay, 0.001)
     return ApplicationError(
         shorten(message, 4000), type=type, next_retry_delay=timedelta(seconds=delay)
@@ -73,8 +152,10 @@ def retryable(message: str, delay: float, type: str) -> ApplicationError:
 
 
 def non_retryable(message: str, type: str) -> ApplicationError:
+    """A failure that goes straight to the workflow."""
     return ApplicationError(shorten(message, 4000), type=type, non_retryable=True)
 
 
 def backoff(tries: int) -> float:
+    """The seconds to wait after this many tries."""
     return min(0.5 * 2.0 ** (tries - 1), 60)

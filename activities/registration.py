@@ -1,23 +1,30 @@
 """The activities, as Temporal sees them."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from temporalio import activity
-from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from batonpass.activities import answers, conversations, lifecycle, steps
+from batonpass.activities import answers, conversations, lifecycle, steps, transfer
 from batonpass.activities.attempts import Attempt, non_retryable
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.telemetry import spans
 from batonpass.activities.tool import call_tool
 from batonpass.activities.turn import take_turn
+from batonpass.store.deferred import DeferredInput, EncodedResult
+from batonpass.store.outages import StoreUnavailable
 from batonpass.types import activities as names
-from batonpass.types.activities import Activity, In, Out
+from batonpass.types.activities import Activity, In, Out, ToolInput, ToolOutcome
 from batonpass.types.base import explain
 from batonpass.types.errors import ConfigError, Refused
 from batonpass.types.payloads import pack, unpack
+
+NOT_STARTED = ToolOutcome(
+    status="unknown", text="the run was stopped before the call", not_started=True
+)
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
@@ -41,24 +48,50 @@ def _define(
     work: Callable[[Runtime, In, Attempt], Awaitable[Out]],
 ) -> Callable[..., Any]:
     @activity.defn(name=kind.name)
-    async def run(payload: RawValue) -> RawValue:
+    async def run(input: DeferredInput) -> EncodedResult:
         attempt = Attempt()
-        try:
-            with attempt.beating():
+        with attempt.beating():
+            try:
+                payload = await transfer.retrieve(input, attempt)
+            except asyncio.CancelledError:
+                if kind.name == names.TOOL.name and attempt.did_nothing and _is_run_stopped():
+                    return await input.encode(pack(NOT_STARTED))
+                raise
+            with _as_failures(runtime, attempt):
                 asked = unpack(payload, kind.takes)
                 if caller := getattr(asked, "caller", None):
                     spans.work_for(caller)
-                return pack(await work(runtime, asked, attempt))
-        except UnknownOnWorker as error:
-            attempt.decline(error, runtime.deploy_grace)
-            raise non_retryable(str(error), "NotOnAnyWorker") from None
-        except (ConfigError, Refused) as error:
-            raise non_retryable(str(error), type(error).__name__) from None
-        except ApplicationError:
-            raise
-        except Exception as error:
-            # Bounded, since a failure's message is not offloaded to the store.
-            activity.logger.warning("%s failed", kind.name, exc_info=True)
-            raise ApplicationError(explain(error), type=type(error).__name__) from None
+                if isinstance(asked, ToolInput):
+                    attempt.tool, attempt.at_most_once = asked.tool, not asked.idempotent
+                return await transfer.store(input, await work(runtime, asked, attempt), attempt)
 
     return run
+
+
+def _is_run_stopped() -> bool:
+    details = activity.cancellation_details()
+    return bool(details and details.cancel_requested)
+
+
+@contextmanager
+def _as_failures(runtime: Runtime, attempt: Attempt) -> Iterator[None]:
+    """Turn each exception into a failure that tells Temporal whether to try again."""
+    try:
+        yield
+    except UnknownOnWorker as error:
+        attempt.decline(error, runtime.deploy_grace)
+        raise non_retryable(str(error), "NotOnAnyWorker") from None
+    except (ConfigError, Refused) as error:
+        raise non_retryable(str(error), type(error).__name__) from None
+    except ApplicationError:
+        raise
+    except Exception as error:
+        if isinstance(error, StoreUnavailable) and not attempt.at_most_once:
+            raise attempt.without_store(str(error)) from None
+        activity.logger.warning("%s failed", activity.info().activity_type, exc_info=True)
+        # `explain` shortens the message, which unlike a payload cannot go to the store.
+        raise ApplicationError(
+            explain(error),
+            type=type(error).__name__,
+            non_retryable=attempt.at_most_once and not attempt.did_nothing,
+        ) from None

@@ -1,4 +1,7 @@
-"""What Temporal Cloud puts before its server: TLS, and a check of the API key on every call."""
+"""What Temporal Cloud puts before its server: TLS, and a check of the API key on every call.
+
+As there, an API key does not give access to the gRPC health check.
+"""
 
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -40,6 +43,8 @@ class Gateway(grpc.GenericRpcHandler):
                 await context.abort(grpc.StatusCode.UNAVAILABLE, "Down.")
             if headers.pop("authorization", None) != f"Bearer {self.api_key}":
                 await context.abort(grpc.StatusCode.UNAUTHENTICATED, "Request unauthorized.")
+            if call.method.startswith("/grpc.health."):
+                await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Request unauthorized.")
             try:
                 return await self.upstream.unary_unary(call.method)(
                     request, metadata=tuple(headers.items()), timeout=context.time_remaining()

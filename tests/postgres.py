@@ -23,15 +23,8 @@ def postgres_server():
     if url := os.environ.get("BATONPASS_TEST_POSTGRES"):
         yield url
         return
-    # Debian keeps the server's programs off the PATH.
-    initdb = shutil.which("initdb") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
-    )
-    if not initdb:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("PostgreSQL is not installed. Install it, or set BATONPASS_TEST_POSTGRES.")
-    with _running_server(Path(initdb).resolve().parent) as url:
-        yield url
+    with running_server() as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -51,24 +44,67 @@ def store_url(request, tmp_path):
     return f"sqlite:///{tmp_path / 'store.db'}"
 
 
+@pytest.fixture
+def own_postgres():
+    """A server for one test, which may `stop()` and `start()` it. Its address is `.url`."""
+    with running_server() as server:
+        yield server
+
+
+class Server:
+    def __init__(self, programs, folder, user):
+        self.programs, self.folder, self.user = programs, folder, user
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self.is_running = False
+        self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+
+    def start(self):
+        settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories= -c fsync=off"
+        self._run("pg_ctl", "start", "-l", "log", "-o", settings)
+        self.is_running = True
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-m", "immediate")
+        self.is_running = False
+
+    def _run(self, program, *arguments):
+        command = [self.programs / program, "-D", "data", *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True)
+
+
+def make_read_only(url, is_read_only):
+    """As in a failover: the sessions that begin while it is read-only stay so for ever."""
+    name = urlsplit(url).path[1:]
+    options = "-c default_transaction_read_only=off"
+    with psycopg.connect(url, autocommit=True, options=options) as admin:
+        admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = {is_read_only}")
+        if is_read_only:
+            admin.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+
+
 @contextmanager
-def _running_server(programs):
+def running_server():
+    # Debian keeps the server's programs off the PATH.
+    initdb = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    if not initdb:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("PostgreSQL is not installed. Install it, or set BATONPASS_TEST_POSTGRES.")
     # PostgreSQL refuses to run as root, and another user cannot enter pytest's folders.
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory(prefix="batonpass-postgres-") as folder:
         if user:
             shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        settings = f"-h 127.0.0.1 -p {port} -c unix_socket_directories= -c fsync=off"
-        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", settings)
+        server = Server(Path(initdb).resolve().parent, folder, user)
+        server.start()
         try:
-            yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
+            yield server
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            if server.is_running:
+                server.stop()

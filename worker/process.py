@@ -9,6 +9,8 @@ from typing import Any
 
 from temporalio.runtime import Runtime
 
+from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
+
 if sys.platform == "win32":
     from asyncio import new_event_loop
 else:
@@ -25,5 +27,9 @@ def run_as_worker(main: Coroutine[Any, Any, None]) -> None:
         os.environ[NATIVE_THREADS] = "1"
         Runtime.default()
         del os.environ[NATIVE_THREADS]  # Not for the programs that tools start.
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+    # So that a worker which starts while the store is away waits for it.
+    with (
+        waiting_for_store(Waiting(STORE_OUTAGE_SECONDS)),
+        asyncio.Runner(loop_factory=new_event_loop) as runner,
+    ):
         runner.run(main)

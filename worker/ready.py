@@ -3,11 +3,31 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from datetime import timedelta
 from http import HTTPStatus
+
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+from temporalio.service import RPCError
+from temporalio.worker import Worker
 
 from batonpass.types.errors import ConfigError
 
 REQUEST_SECONDS = 5
+SERVER_TIMEOUT = timedelta(seconds=2)
+
+
+async def is_polling(worker: Worker | None) -> bool:
+    """Whether the worker is running and Temporal answers it."""
+    if worker is None or not worker.is_running:
+        return False
+    try:
+        # Not the gRPC health check, which Temporal Cloud refuses to a client with an API key.
+        await worker.client.workflow_service.get_system_info(
+            GetSystemInfoRequest(), timeout=SERVER_TIMEOUT
+        )
+    except RPCError:
+        return False
+    return True
 
 
 @asynccontextmanager

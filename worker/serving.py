@@ -1,7 +1,8 @@
 """Our own worker: Temporal's, with the plugin and the settings that suit agents."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any, Self
 
@@ -10,13 +11,15 @@ from temporalio.service import GrpcCompression
 from temporalio.worker import Worker
 
 from batonpass.client.client import Client
+from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.worker.plugin import Plugin
 
 
 class _Contextless(DataConverter):
-    """The SDK copies a converter many times in each step, to tell its parts whom they serve.
+    """A converter that the SDK does not copy, which it otherwise does many times in each step.
 
-    None of ours asks. A user's codec may, so this is only for a client that is all ours.
+    The copies tell a converter's parts which workflow they work for. Ours do not need to know,
+    but a user's codec may, so this is only for a client that has no parts but ours.
     """
 
     def with_context(self, context: object) -> Self:
@@ -56,5 +59,11 @@ async def serving(
         **(SETTINGS | options),
     )
     # Opened here too, so that a mistake is raised before the block and not inside it.
-    async with plugin._opened(client.temporal), worker:
+    async with plugin._opened(client.temporal), AsyncExitStack() as stack:
+        # Workflow tasks wait for the store. If they failed instead, Temporal would retry them at
+        # ever longer intervals, and runs would stay still for minutes after the store is back.
+        stopping = asyncio.Event()
+        with waiting_for_store(Waiting(STORE_OUTAGE_SECONDS, stopping.is_set)):
+            await stack.enter_async_context(worker)
+        stack.callback(stopping.set)
         yield worker

@@ -1,7 +1,7 @@
 """Spans and metrics for model calls and tools, named as OpenTelemetry's GenAI conventions ask.
 
 Only activities make them, so a replay adds none. Their parent is the agent's span, which
-`worker/agent_spans.py` exports once the agent has stopped.
+`worker/telemetry/agent_spans.py` exports once the agent has stopped.
 """
 
 import os
@@ -13,6 +13,7 @@ from typing import Any
 
 from opentelemetry import context, metrics, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from temporalio import activity
 
 from batonpass.activities.telemetry import logs
 from batonpass.agents.model import Model, ModelReply, ModelRequest
@@ -143,7 +144,9 @@ def tool(call: ToolInput) -> Iterator[Callable[[ToolOutcome], None]]:
 
     title = f"execute_tool {call.tool}"
     with _operation(title, trace.SpanKind.INTERNAL, call.caller, labels, _TOOL_SECONDS) as span:
-        span.set_attributes({"gen_ai.tool.type": "function", "gen_ai.tool.call.id": call.key})
+        if span.is_recording():
+            ids = {"gen_ai.tool.call.id": _step_id(), "batonpass.idempotency_key": call.key}
+            span.set_attributes({"gen_ai.tool.type": "function", **ids})
         if span.is_recording() and shows_content():
             span.set_attribute("gen_ai.tool.call.arguments", _bounded(as_text(call.arguments)))
         yield record
@@ -174,6 +177,11 @@ def _operation(
             seconds.record(time.monotonic() - started, labels)
 
 
+def _step_id() -> str:
+    """This turn's number or this call's id, from an activity id such as `tool-3.1-1`."""
+    return activity.info().activity_id.partition("-")[2].rpartition("-")[0]
+
+
 def _of_request(request: ModelRequest) -> dict[str, Any]:
     values: dict[str, Any] = {
         "gen_ai.request.temperature": request.settings.temperature,
@@ -199,7 +207,10 @@ def _of_reply(reply: ModelReply) -> dict[str, Any]:
         "gen_ai.usage.cache_creation.input_tokens": reply.usage.cache_write_tokens,
     }
     if shows_content():
-        said = _message(AssistantMessage(text=reply.text, calls=list(reply.calls)))
+        # The ids that the calls will have in the transcript, in place of the provider's.
+        numbered = enumerate(reply.calls, 1)
+        calls = [call.model_copy(update={"id": f"{_step_id()}.{n}"}) for n, call in numbered]
+        said = _message(AssistantMessage(text=reply.text, calls=calls))
         values["gen_ai.output.messages"] = as_text([said | {"finish_reason": finish}])
     return {name: value for name, value in values.items() if value is not None}
 

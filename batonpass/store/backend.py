@@ -12,10 +12,16 @@ import sqlalchemy as sa
 from platformdirs import user_data_path
 from sqlalchemy.dialects import postgresql, sqlite
 
-from batonpass.store.outages import StoreUnavailable
+from batonpass.store.outages import StoreRefused, StoreUnavailable
 from batonpass.types.errors import ConfigError
 
 _BUSY_SECONDS = 30
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
+_READ_ONLY = "25006"
+# libpq gives the cause of a failed connection only as text.
+_REFUSAL = re.compile(
+    "authentication failed|no password supplied|pg_hba|does not exist|unable to open database file"
+)
 _LIBPQ_DEFAULTS = {
     "connect_timeout": "10",
     "tcp_user_timeout": "30000",
@@ -39,11 +45,16 @@ class Backend:
                 yield db
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
-            passing = error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
-            raise (StoreUnavailable if passing else ConfigError)(
+            raise _kind_of(error)(
                 f"The store ({self.name}) cannot be used: {cause}. "
                 "Check the database, and the URL in BATONPASS_STORE or `store=`."
             ) from None
+
+
+def _kind_of(error: sa.exc.DBAPIError) -> type[Exception]:
+    if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError)):
+        return ConfigError
+    return StoreRefused if _REFUSAL.search(str(error.orig)) else StoreUnavailable
 
 
 def backend_for(url: str | None, connections: int) -> Backend:
@@ -72,6 +83,11 @@ def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Ins
 
 
 def _sqlite(path: Path, connections: int) -> Backend:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise ConfigError(
+            f"The store needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Use a newer build of Python, or set BATONPASS_STORE to a PostgreSQL database."
+        )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
@@ -134,6 +150,8 @@ def _postgres(url: str, connections: int) -> Backend:
     host, port, name = (str(settings.get(part, "")) for part in ("host", "port", "dbname"))
     if "@" in host + name or not re.fullmatch(r"[\d,]*", port):
         raise malformed
+    if "," in host:
+        settings.setdefault("target_session_attrs", "read-write")
     conninfo = psycopg.conninfo.make_conninfo("", **{**_LIBPQ_DEFAULTS, **settings})
     engine = sa.create_engine(
         "postgresql+psycopg://",
@@ -144,4 +162,11 @@ def _postgres(url: str, connections: int) -> Backend:
         pool_pre_ping=True,
         hide_parameters=True,
     )
+    sa.event.listen(engine, "handle_error", _disconnect_if_read_only)
     return Backend(engine, f"postgresql://{host}{port and ':'}{port}/{name}")
+
+
+def _disconnect_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """After a failover, every pooled connection may lead to the server that was demoted."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True

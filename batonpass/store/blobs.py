@@ -42,8 +42,9 @@ class Blobs:
             sealed = db.scalar(sa.select(blobs.c.data).where(blobs.c.key == key))
             if sealed is None:
                 raise ConfigError(
-                    f"The store has no payload {key}. Unless it was pruned, the workers and "
-                    "clients do not share a store: give them all the same BATONPASS_STORE."
+                    f"The store ({self._database.name}) has no payload {key}. Unless it was "
+                    "pruned, the workers and clients do not share a store: give them all the "
+                    "same BATONPASS_STORE."
                 )
             data = self._envelope.open(sealed)
             if _key(data) != key:

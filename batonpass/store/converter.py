@@ -5,6 +5,7 @@ from dataclasses import replace
 from temporalio.converter import DataConverter, ExternalStorage
 
 from batonpass.store.codec import EncryptionCodec, hiding_failures
+from batonpass.store.deferred import deferring
 from batonpass.store.driver import BlobDriver
 from batonpass.store.store import Store
 from batonpass.types.payloads import MEMO_BYTES, belongs_in_store
@@ -15,6 +16,7 @@ def data_converter(store: Store, base: DataConverter = DataConverter.default) ->
 
     What `base` already has stays: its payload converter, its codec and its external storage.
     """
+    base = deferring(base)
     if base.external_storage is None:
         driver = BlobDriver(store)
         storage = ExternalStorage(

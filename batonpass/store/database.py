@@ -6,7 +6,10 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
+
+from batonpass.store.outages import wait_out
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -24,11 +27,17 @@ class Database:
         self._lock = threading.Lock()
         self._pool: _Pool | None = None
 
+    @property
+    def name(self) -> str:
+        """The database's file or address, without the password. It is known from the first use."""
+        pool = self._pool
+        return pool.backend.name if pool and pool.backend else "not yet opened"
+
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await self._submit(work, write=False)
+        return await wait_out(partial(self._submit, work, write=False), lambda: self.name)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        return await self._submit(work, write=True)
+        return await wait_out(partial(self._submit, work, write=True), lambda: self.name)
 
     async def close(self) -> None:
         with self._lock:
@@ -36,11 +45,11 @@ class Database:
         if pool:
             await asyncio.to_thread(pool.close)
 
-    async def _submit(self, work: Callable[[Connection], T], *, write: bool) -> T:
+    def _submit(self, work: Callable[[Connection], T], *, write: bool) -> asyncio.Future[T]:
         with self._lock:
             pool = self._pool = self._pool or _Pool(self._url)
             future = pool.threads.submit(pool.transact, work, write)
-        return await asyncio.wrap_future(future)
+        return asyncio.wrap_future(future)
 
 
 class _Pool:
@@ -51,7 +60,7 @@ class _Pool:
         self.threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="batonpass-store")
         self._url = url
         self._opening = threading.Lock()
-        self._backend: Backend | None = None
+        self.backend: Backend | None = None
         self._migrated = False
 
     def transact(self, work: Callable[[Connection], T], write: bool) -> T:
@@ -59,7 +68,7 @@ class _Pool:
         from batonpass.store.schema import migrate
 
         with self._opening:
-            backend = self._backend = self._backend or backend_for(self._url, CONNECTIONS)
+            backend = self.backend = self.backend or backend_for(self._url, CONNECTIONS)
         if not self._migrated:
             migrate(backend)
             self._migrated = True
@@ -68,5 +77,5 @@ class _Pool:
 
     def close(self) -> None:
         self.threads.shutdown()
-        if self._backend:
-            self._backend.engine.dispose()
+        if self.backend:
+            self.backend.engine.dispose()

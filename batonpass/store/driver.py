@@ -1,11 +1,7 @@
 """Keeps payloads that are too large for history in the store, as the SDK's external storage."""
 
-import asyncio
-import logging
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import (
@@ -17,17 +13,13 @@ from temporalio.converter import (
 
 from batonpass.sdk_private import ExternalStorageError
 from batonpass.store.codec import is_encrypted
-from batonpass.store.outages import StoreUnavailable
+from batonpass.store.outages import Waiting, current_waiting, waiting_for_store
 from batonpass.store.store import Store
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.errors import BatonpassError
 
-T = TypeVar("T")
-
 RETRY_SECONDS = 60
 _ENCRYPTION_ALLOWANCE = 1024
-
-logger = logging.getLogger("batonpass.store")
 
 
 class BlobDriver(StorageDriver):
@@ -51,11 +43,12 @@ class BlobDriver(StorageDriver):
 
     async def _put(self, payload: Payload) -> str:
         data = payload.SerializeToString(deterministic=True)
-        put = partial(self._store.blobs.put, data, already_encrypted=is_encrypted(payload))
-        return await _patiently(put)
+        with _for_the_sdk():
+            return await self._store.blobs.put(data, already_encrypted=is_encrypted(payload))
 
     async def _get(self, key: str) -> Payload:
-        return Payload.FromString(await _patiently(partial(self._store.blobs.get, key)))
+        with _for_the_sdk():
+            return Payload.FromString(await self._store.blobs.get(key))
 
 
 def _refuse_oversized(payload: Payload) -> None:
@@ -67,17 +60,12 @@ def _refuse_oversized(payload: Payload) -> None:
         )
 
 
-async def _patiently(operation: Callable[[], Awaitable[T]]) -> T:
-    """Outlast a short outage: the SDK would fail the activity, though its tool has finished."""
-    deadline = time.monotonic() + RETRY_SECONDS
-    pause = 0.1
-    while True:
-        try:
-            return await operation()
-        except BatonpassError as error:
-            if not isinstance(error, StoreUnavailable) or time.monotonic() + pause > deadline:
-                # The SDK replaces the message of any other type with one that names no cause.
-                raise ExternalStorageError(str(error)) from error
-            logger.warning("Trying again in %.1f s. %s", pause, error)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, 5)
+@contextmanager
+def _for_the_sdk() -> Iterator[None]:
+    """Wait out a short outage, unless the caller waits longer, and keep an error's message."""
+    try:
+        with waiting_for_store(current_waiting.get() or Waiting(RETRY_SECONDS)):
+            yield
+    except BatonpassError as error:
+        # The SDK replaces the message of any other type with one that names no cause.
+        raise ExternalStorageError(str(error)) from error

@@ -3,13 +3,16 @@
 import base64
 import hmac
 import os
+import string
 from typing import Self
 
+from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 
 VARIABLE = "BATONPASS_ENCRYPTION_KEYS"
 ID_BYTES = 8
 _NONCE_BYTES = 12
+_AROUND_A_KEY = string.whitespace + "\"'"
 
 
 class Keys:
@@ -34,7 +37,8 @@ class Keys:
 
     @classmethod
     def from_env(cls) -> Self | None:
-        text = os.environ.get(VARIABLE, "").strip()
+        """The keys in BATONPASS_ENCRYPTION_KEYS, or None if it is empty."""
+        text = setting(VARIABLE)
         return cls(*text.split(",")) if text else None
 
     def encrypt(self, data: bytes, *, repeatable: bool = False) -> bytes:
@@ -78,7 +82,7 @@ def missing_key(id: bytes, keys: Keys | None) -> ConfigError:
 
 def _parse(key: str, number: int) -> bytes:
     try:
-        secret = base64.b64decode(key.strip(), altchars=b"-_", validate=True)
+        secret = base64.b64decode(key.strip().strip(_AROUND_A_KEY), altchars=b"-_", validate=True)
     except ValueError:
         secret = b""
     if len(secret) != 32:

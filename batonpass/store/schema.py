@@ -90,5 +90,10 @@ def migrate(backend: Backend) -> None:
             db.execute(version.update().values(version=latest))
 
 
+def touch(db: sa.Connection) -> None:
+    """A write that changes nothing."""
+    db.execute(version.update().values(version=version.c.version))
+
+
 def _stored_version(db: sa.Connection) -> int | None:
     return db.scalar(version.select()) if sa.inspect(db).has_table(version.name) else None

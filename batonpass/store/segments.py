@@ -1,4 +1,4 @@
-"""The parts of a log that are carried by reference."""
+"""The parts of a transcript that are carried by reference."""
 
 from collections.abc import Sequence
 
@@ -25,12 +25,13 @@ async def read_segments(store: Store, segments: Sequence[Segment]) -> list[Entry
             lines = await store.conversations.read(segment.key, segment.count)
         if len(lines) != segment.count:
             raise ConfigError(
-                "The start of this run's conversation is not in the store. "
-                "It was deleted, or the workers do not share one store."
+                "The start of this run's conversation is not in the store "
+                f"({store._database.name}). It was deleted, or the workers do not share one store: "
+                "give them all the same BATONPASS_STORE."
             )
         entries += map(_ENTRY.validate_json, lines)
     return entries
 
 
-async def read_transcript(store: Store, log: TranscriptState) -> list[Entry]:
-    return await read_segments(store, log.stored) + log.entries
+async def read_transcript(store: Store, transcript: TranscriptState) -> list[Entry]:
+    return await read_segments(store, transcript.stored) + transcript.entries

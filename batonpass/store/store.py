@@ -1,14 +1,23 @@
-"""The store's front door. Most runs never open it, so SQLAlchemy is imported on first use."""
+"""The `Store` class. Most runs never open it, so SQLAlchemy is imported on first use."""
 
 from __future__ import annotations
 
-import os
+import asyncio
+from functools import partial
 from typing import TYPE_CHECKING
 
 from batonpass.store.database import Database
 from batonpass.store.envelope import Envelope
 from batonpass.store.keys import Keys
-from batonpass.store.outages import StoreUnavailable
+from batonpass.store.outages import (
+    SLOW_SECONDS,
+    StoreRefused,
+    StoreUnavailable,
+    current_waiting,
+    no_answer,
+    waiting_for_store,
+)
+from batonpass.store.settings import setting, unquoted
 from batonpass.types.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -25,7 +34,7 @@ class Store:
     """
 
     def __init__(self, url: str | None = None, keys: Keys | None = None) -> None:
-        url = url or os.environ.get("BATONPASS_STORE") or None
+        url = unquoted(url or "") or setting("BATONPASS_STORE") or None
         self.is_default = url is None
         self.keys = keys or Keys.from_env()
         self._database = Database(url)
@@ -51,10 +60,31 @@ class Store:
 
     async def check(self) -> None:
         """Open the database and bring its schema up to date, or raise ConfigError."""
+        opened = partial(self._database.read, lambda db: db.exec_driver_sql("SELECT 1").scalar())
         try:
-            await self._database.read(lambda db: db.exec_driver_sql("SELECT 1").scalar())
+            try:
+                with waiting_for_store(None):
+                    await opened()
+            except StoreUnavailable as error:
+                # A worker that starts during an outage waits, but no wait mends a wrong password.
+                if isinstance(error, StoreRefused) or not current_waiting.get():
+                    raise
+                await opened()
         except StoreUnavailable as error:
             raise ConfigError(str(error)) from None
+
+    async def outage(self) -> str | None:
+        """Why the store cannot be written just now, or None if it can. It takes a few seconds."""
+        from batonpass.store.schema import touch
+
+        try:
+            with waiting_for_store(None):
+                await asyncio.wait_for(self._database.write(touch), SLOW_SECONDS)
+        except StoreUnavailable as error:
+            return str(error)
+        except TimeoutError:
+            return no_answer(self._database.name)
+        return None
 
     async def reencrypt(self) -> int:
         """Rewrite under the first key every row that is not, and return how many there were."""

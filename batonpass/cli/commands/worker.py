@@ -1,10 +1,8 @@
 """`batonpass worker`."""
 
 from contextlib import AsyncExitStack
-from datetime import timedelta
 
 import click
-from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from batonpass.activities.telemetry import logs
@@ -14,11 +12,9 @@ from batonpass.client.client import Client
 from batonpass.client.core.connection import connect
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.process import run_as_worker
-from batonpass.worker.ready import readiness
+from batonpass.worker.ready import is_polling, readiness
 from batonpass.worker.serving import CONNECTION, serving
 from batonpass.worker.telemetry import exporters
-
-HEALTH_TIMEOUT = timedelta(seconds=2)
 
 
 @click.command()
@@ -53,12 +49,7 @@ async def _serve(
     polling: Worker | None = None
 
     async def is_ready() -> bool:
-        if polling is None or not polling.is_running:
-            return False
-        try:
-            return await polling.client.service_client.check_health(timeout=HEALTH_TIMEOUT)
-        except RPCError:
-            return False
+        return await is_polling(polling)
 
     async with AsyncExitStack() as stack:
         stack.enter_context(exporters.configured())
