@@ -63,6 +63,11 @@ class Attempt:
         """Whether this attempt has said that neither it nor an earlier one did any work."""
         return self.notes.get("idle_until") == self.number
 
+    @property
+    def may_be_repeated(self) -> bool:
+        """False once an at-most-once tool may have started."""
+        return not self.at_most_once or self.did_nothing
+
     def note(self, **notes: int) -> None:
         """Add to the notes, and send them in a heartbeat."""
         self.notes |= notes
@@ -84,10 +89,12 @@ class Attempt:
             self.note_not_started()
             raise retryable(str(cause), grace / declines, "NotOnThisWorker") from None
 
-    def without_store(self, cause: str) -> ApplicationError:
+    def without_store(self, cause: str, delay: float | None = None) -> ApplicationError:
         """The failure of an attempt that could not use the store. It is not counted as a try."""
         self._waiting_for = cause
-        return retryable(cause, backoff(self.notes.get("without_store", 0) + 1), "StoreUnavailable")
+        if delay is None:
+            delay = backoff(self.notes.get("without_store", 0) + 1)
+        return retryable(cause, delay, "StoreUnavailable")
 
     @contextmanager
     def beating(self) -> Iterator[None]:

@@ -52,7 +52,7 @@ def _define(
         attempt = Attempt()
         with attempt.beating():
             try:
-                payload = await transfer.retrieve(input, attempt)
+                payload = await transfer.retrieve_input(input, attempt)
             except asyncio.CancelledError:
                 if kind.name == names.TOOL.name and attempt.did_nothing and _is_run_stopped():
                     return await input.encode(pack(NOT_STARTED))
@@ -63,7 +63,9 @@ def _define(
                     spans.work_for(caller)
                 if isinstance(asked, ToolInput):
                     attempt.tool, attempt.at_most_once = asked.tool, not asked.idempotent
-                return await transfer.store(input, await work(runtime, asked, attempt), attempt)
+                async with transfer.excusing_queries(runtime.store, attempt):
+                    result = await work(runtime, asked, attempt)
+                return await transfer.store_result(input, result, attempt)
 
     return run
 
@@ -86,12 +88,12 @@ def _as_failures(runtime: Runtime, attempt: Attempt) -> Iterator[None]:
     except ApplicationError:
         raise
     except Exception as error:
-        if isinstance(error, StoreUnavailable) and not attempt.at_most_once:
+        if isinstance(error, StoreUnavailable) and attempt.may_be_repeated:
             raise attempt.without_store(str(error)) from None
         activity.logger.warning("%s failed", activity.info().activity_type, exc_info=True)
         # `explain` shortens the message, which unlike a payload cannot go to the store.
         raise ApplicationError(
             explain(error),
             type=type(error).__name__,
-            non_retryable=attempt.at_most_once and not attempt.did_nothing,
+            non_retryable=not attempt.may_be_repeated,
         ) from None

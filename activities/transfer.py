@@ -2,12 +2,16 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
+from temporalio.client import WorkflowQueryFailedError
 from temporalio.common import RawValue
+from temporalio.service import RPCError
 
 from batonpass.activities.attempts import Attempt
 from batonpass.sdk_private import ExternalStorageError
+from batonpass.store import Store
 from batonpass.store.deferred import DeferredInput, EncodedResult
 from batonpass.types.activities import ToolOutcome
 from batonpass.types.base import Wire, explain
@@ -16,7 +20,7 @@ from batonpass.types.payloads import INLINE_BYTES, belongs_in_store, pack
 logger = logging.getLogger("batonpass.store")
 
 
-async def retrieve(input: DeferredInput, attempt: Attempt) -> RawValue:
+async def retrieve_input(input: DeferredInput, attempt: Attempt) -> RawValue:
     """The activity's input. On a failure the step is left, unstarted, to the next attempt."""
     try:
         return await input.retrieve()
@@ -29,7 +33,7 @@ async def retrieve(input: DeferredInput, attempt: Attempt) -> RawValue:
         raise attempt.without_store(_cause(error)) from None
 
 
-async def store(input: DeferredInput, result: Wire, attempt: Attempt) -> EncodedResult:
+async def store_result(input: DeferredInput, result: Wire, attempt: Attempt) -> EncodedResult:
     """The activity's result, ready to be sent. The work is done, so a cancel does not drop it."""
     payload = pack(result)
     try:
@@ -46,6 +50,24 @@ async def store(input: DeferredInput, result: Wire, attempt: Attempt) -> Encoded
         logger.warning("%s The result of %s is lost.", cause, attempt.tool)
         return await input.encode(pack(_without_result(result, cause)))
     raise attempt.without_store(cause)
+
+
+@asynccontextmanager
+async def excusing_queries(store: Store, attempt: Attempt) -> AsyncIterator[None]:
+    """Wait for the store if the block fails in a query while that is away.
+
+    An activity queries its workflow for a transcript or artifacts, and a workflow that is itself
+    waiting for the store cannot reply.
+    """
+    try:
+        yield
+    except Exception as error:
+        causes = error, error.__context__
+        in_query = any(isinstance(each, RPCError | WorkflowQueryFailedError) for each in causes)
+        if not (in_query and attempt.may_be_repeated and (cause := await store.outage())):
+            raise
+        await store._touch()
+        raise attempt.without_store(cause, delay=0) from None
 
 
 async def _uninterrupted(storing: asyncio.Task[EncodedResult]) -> EncodedResult:

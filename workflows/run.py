@@ -15,7 +15,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from batonpass.types.activities import ArtifactPage
-from batonpass.types.payloads import pack
+from batonpass.types.payloads import pack, pack_reply
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.memo import MemoWriter
@@ -130,16 +130,16 @@ class AgentRun:
 
     @workflow.query(description="This agent's state, usage, tasks and decisions")
     def status(self, to: Any = ()) -> RawValue:
-        return pack(self.display.status(list(to)), whole=True)
+        return pack_reply(self.display.status(list(to)), whole=True)
 
     @workflow.query(description="What a retry starts from")
     def checkpoint(self) -> RawValue:
-        return pack(self.execution.state)
+        return pack_reply(self.execution.state)
 
     @workflow.query(description="A page of the transcript")
     def log(self, start: int = 0) -> RawValue:
-        return pack(self.transcript.rules.page(start))
+        return pack_reply(self.transcript.rules.page(start))
 
     @workflow.query(description="A page of the artifacts")
     def artifacts(self, start: int = 0) -> RawValue:
-        return pack(ArtifactPage(artifacts=page_of(self.execution.state.artifacts[start:])))
+        return pack_reply(ArtifactPage(artifacts=page_of(self.execution.state.artifacts[start:])))

@@ -75,16 +75,19 @@ class Store:
 
     async def outage(self) -> str | None:
         """Why the store cannot be written just now, or None if it can. It takes a few seconds."""
-        from batonpass.store.schema import touch
-
         try:
             with waiting_for_store(None):
-                await asyncio.wait_for(self._database.write(touch), SLOW_SECONDS)
+                await asyncio.wait_for(self._touch(), SLOW_SECONDS)
         except StoreUnavailable as error:
             return str(error)
         except TimeoutError:
             return no_answer(self._database.name)
         return None
+
+    async def _touch(self) -> None:
+        from batonpass.store.schema import touch
+
+        await self._database.write(touch)
 
     async def reencrypt(self) -> int:
         """Rewrite under the first key every row that is not, and return how many there were."""

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from temporalio import activity
 
-from batonpass import Agent, Client, Plugin, memory_tools, tool
+from batonpass import Agent, Client, Plugin, ToolContext, memory_tools, tool
 from batonpass.store import StoreUnavailable
 from batonpass.store.outages import Waiting, waiting_for_store
 from batonpass.testing import ScriptedModel, call
@@ -50,7 +50,7 @@ def locked(url):
         yield
 
 
-async def waiting_for(client, run, at_least=timedelta(0)):
+async def waiting_for(client, run, at_least=timedelta(0), timeout=40):
     """What the run's activity says that it waits for, once it has lasted so long."""
 
     async def check():
@@ -62,7 +62,7 @@ async def waiting_for(client, run, at_least=timedelta(0)):
         if at_least:
             await asyncio.sleep(0.5)
 
-    return await eventually(check, timeout=40 + at_least.total_seconds())
+    return await eventually(check, timeout=timeout + at_least.total_seconds())
 
 
 async def attempts(run):
@@ -132,13 +132,14 @@ async def test_runs_wait_out_an_outage_and_repeat_nothing(serve, request, sqlite
         with outage:
             shop.may_return.set(), is_away.set()
             chat = await client.start("Writer", "Go", conversation_id="c")
+            await waiting_for(client, runs[0], OUTAGE)
             for run in [*runs[:3], chat]:
-                assert "The store (" in await waiting_for(client, run, OUTAGE)
+                assert "The store (" in await waiting_for(client, run)
             assert "The store (" in await client.store.outage()
         async with asyncio.timeout(60):
             outputs = [(await run.result()).output for run in [*runs, chat]]
         assert (outputs == ["Paid.", LARGE, "Kept.", "Copied.", LARGE]) is True
-        assert [await attempts(run) for run in [*runs, chat]] == [{1}] * 5
+        assert [await attempts(run) for run in [*runs[:2], runs[3], chat]] == [{1}] * 4
         assert len(await client.store.memory.recall("Keeper", None, "")) == 1
         assert await client.store.outage() is None
     assert (shop.paid, made, len(model.requests)) == ([1], ["copy"] * 2, 8)
@@ -180,6 +181,85 @@ async def test_a_cancel_in_an_outage_keeps_a_finished_calls_result(serve, postgr
 
             await eventually(has_result)
     assert shop.paid == [1]
+
+
+async def test_a_tool_that_times_out_for_want_of_the_store_uses_up_no_attempt(serve, postgres_url):
+    tried = []
+
+    @tool(idempotent=True, timeout=0.5, max_attempts=2)
+    async def note(ctx: ToolContext) -> str:
+        tried.append(activity.info().attempt)
+        await memory_tools[0].run({"text": "Tea"}, ctx)
+        return "Noted."
+
+    model = ScriptedModel({"Keeper": [call("note"), "Done."]})
+    async with serve(Agent("Keeper", tools=[note]), model=model, store=postgres_url) as client:
+        with read_only(postgres_url):
+            run = await client.start("Keeper", "Go")
+            await eventually(lambda: len(tried) > 2, 10)
+        await run.result()
+    assert trees.results(model.requests[-1]) == [("Noted.", False)]
+
+
+@pytest.mark.slow
+async def test_a_call_whose_query_cannot_be_answered_waits_for_the_store(serve, postgres_url):
+    is_away = asyncio.Event()
+
+    @tool
+    def measure(ctx: ToolContext) -> int:
+        return len(ctx.artifacts["scan"].value)
+
+    async def reply(request):
+        await is_away.wait()
+        return call("measure")
+
+    model = ScriptedModel({"Reader": [reply, "Done."]})
+    async with serve(Agent("Reader", tools=[measure]), model=model, store=postgres_url) as client:
+        run = await client.start("Reader", "Go", artifacts={"scan": "x" * 2**21})
+        await eventually(lambda: model.requests)
+        with read_only(postgres_url):
+            is_away.set()
+            assert "read-only" in await waiting_for(client, run, timeout=100)
+        await run.result()
+    assert trees.results(model.requests[-1]) == [(str(2**21), False)]
+
+
+@pytest.mark.parametrize("event", ["shutdown", "cancel"])
+async def test_a_call_that_waits_for_its_input_has_not_started(serve, own_postgres, run_id, event):
+    sent, url = [], own_postgres.url
+
+    @tool(task_queue=run_id)
+    def send(text: str) -> str:
+        sent.append(len(text))
+        return "Sent."
+
+    async def is_queued():
+        pending = (await run.handle.describe()).raw_description.pending_activities
+        return any(each.activity_type.name == "batonpass.tool" for each in pending)
+
+    async def says_so():
+        events = (await run.handle.fetch_history()).events
+        return any(b'"not_started":true' in each.SerializeToString() for each in events)
+
+    agent = Agent("Mailer", tools=[send])
+    model = ScriptedModel({"Mailer": [call("send", text=LARGE), "Done."]})
+    async with serve(agent, model=model, store=url) as client:
+        run = await client.start("Mailer", "Go")
+        await eventually(is_queued)
+        plugin = Plugin([agent], model=model, store=url)
+        other = Client(client.temporal, run_id, client.store)
+        async with plugin._opened(client.temporal):
+            with stopped(own_postgres):
+                async with serving(other, plugin):
+                    assert "The store (" in await waiting_for(client, run)
+                    if event == "cancel":
+                        await run.handle.cancel()
+                        await eventually(says_so)
+            if event == "shutdown":
+                async with serving(other, plugin):
+                    await run.result()
+                assert trees.results(model.requests[-1]) == [("Sent.", False)]
+    assert sent == ([len(LARGE)] if event == "shutdown" else [])
 
 
 async def test_a_call_on_the_wrong_store_names_it_and_waits_for_another_worker(

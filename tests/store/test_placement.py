@@ -1,16 +1,22 @@
 """Which payloads go to the store."""
 
 import zlib
+from datetime import timedelta
 
 import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter, PayloadCodec
 
+from batonpass import Agent, tool
 from batonpass.store import Keys
 from batonpass.store.converter import data_converter
+from batonpass.store.keys import VARIABLE
+from batonpass.testing import ScriptedModel, call
 from batonpass.types.activities import ToolOutcome
 from batonpass.types.payloads import pack, pack_memo, pack_reply, unpack
+from batonpass.types.requests import REQUEST_MEMO
+from tests.waiting import eventually, requests
 
 
 class Wrap(PayloadCodec):
@@ -55,3 +61,49 @@ def test_only_equal_data_shares_a_nonce(new_key):
     sent += [keys.encrypt(b"a"), keys.encrypt(b"a")]
     assert len({each[8:20] for each in sent}) == 4
     assert [keys.decrypt(each) for each in sent] == [b"a", b"a", b"b", b"a", b"a"]
+
+
+@tool(needs_approval=True)
+def publish(text: str) -> str:
+    return "Published."
+
+
+def editor(size):
+    model = ScriptedModel({"Editor": [call("publish", text="x" * size), "Done."]})
+    return Agent("Editor", tools=[publish], model=model)
+
+
+async def stored(client):
+    return (await client.store.blobs.prune(set(), timedelta(days=1), dry_run=True)).kept_count
+
+
+@pytest.mark.parametrize(("size", "added"), [(200_000, 0), (2**21, 1)])
+async def test_asking_for_an_encrypted_status_again_adds_no_blob(
+    serve, monkeypatch, new_key, size, added
+):
+    monkeypatch.setenv(VARIABLE, new_key())
+    async with serve(editor(size)) as client:
+        run = await client.start("Editor", "Go")
+
+        async def is_posted():
+            return REQUEST_MEMO in (await run.handle.describe()).raw_info.memo.fields
+
+        await eventually(is_posted)
+        before = await stored(client)
+        for _ in range(3):
+            [request] = (await run.status()).pending
+            assert len(request.arguments["text"]) == size
+        assert await stored(client) == before + added
+        await run.handle.terminate()  # Other tests list open runs, and lack this store.
+
+
+async def test_the_memo_fits_in_mysql(serve):
+    async with serve(editor(70_000)) as client:
+        run = await client.start("Editor", "Go")
+        [request] = await requests(run, 1)
+        assert len(request.arguments["text"]) == 70_000
+        await run.approve(request.id)
+        await run.result()
+        events = (await run.handle.fetch_history()).events
+    memos = [each.workflow_properties_modified_event_attributes.upserted_memo for each in events]
+    assert 0 < max(memo.ByteSize() for memo in memos) < 2**15

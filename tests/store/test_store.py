@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import sqlite3
 import subprocess
 import sys
 import traceback
@@ -8,8 +9,9 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from batonpass.store import Store, StoreUnavailable
+from batonpass.store import Keys, Store, StoreUnavailable
 from batonpass.types.errors import ConfigError
+from tests.postgres import make_read_only, running_server
 
 
 @pytest.fixture
@@ -148,3 +150,31 @@ asyncio.run(main(*sys.argv[1:]))
     entries = [entry.decode() for entry in await store.conversations.read("c", 100)]
     for name in "abc":
         assert [each for each in entries if each[0] == name] == [f"{name}{n}" for n in range(20)]
+
+
+@pytest.mark.parametrize("written", ["{}\r", '"{}"', "'{}'\r", ' "{}" '])
+async def test_settings_are_read_as_env_files_leave_them(
+    open_store, store_url, new_key, monkeypatch, written
+):
+    old, new = new_key(), new_key()
+    key = await open_store(store_url, Keys(old)).blobs.put(b"data")
+    monkeypatch.setenv("BATONPASS_STORE", written.format(store_url))
+    for keys in [written.format(f"{new},{old}"), f"{written.format(new)},{written.format(old)}"]:
+        monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", keys)
+        assert await open_store().blobs.get(key) == b"data"
+    for name in ["BATONPASS_STORE", "BATONPASS_ENCRYPTION_KEYS"]:
+        monkeypatch.setenv(name, written.format(""))
+    assert (open_store().is_default, open_store().keys) == (True, None)
+
+
+async def test_an_old_sqlite_is_named(open_store, sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(ConfigError, match=r"needs SQLite 3\.35"):
+        await open_store(sqlite_url).check()
+
+
+async def test_of_several_hosts_the_one_that_can_be_written_is_used(open_store, own_postgres):
+    make_read_only(own_postgres.url, True)
+    with running_server() as primary:
+        hosts = f"127.0.0.1:{own_postgres.port},127.0.0.1:{primary.port}"
+        assert await open_store(f"postgresql://postgres@{hosts}/postgres").outage() is None

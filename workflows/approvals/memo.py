@@ -6,7 +6,7 @@ The latest memo lists the open requests, for `pending`. History keeps every memo
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from batonpass.types.payloads import pack
+from batonpass.types.payloads import pack_memo
 from batonpass.types.requests import REQUEST_MEMO
 from batonpass.workflows.approvals.rules import ApprovalRules
 from batonpass.workflows.kernel.component import Component
@@ -34,7 +34,7 @@ class MemoWriter(Component):
             await self.execution.guard(self._write(), self.description)
 
     async def _write(self) -> None:
-        workflow.upsert_memo({REQUEST_MEMO: bounded(pack(self.rules.take_memo()))})
+        workflow.upsert_memo({REQUEST_MEMO: bounded(pack_memo(self.rules.take_memo()))})
 
 
 def current_memo() -> dict[str, RawValue]:

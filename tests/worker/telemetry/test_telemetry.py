@@ -267,6 +267,11 @@ async def test_content_is_exported_on_request_and_an_api_key_never(app, receiver
     assert json.loads(looked.attributes["gen_ai.tool.call.arguments"]) == {"order": "A1"}
     assert looked.attributes["gen_ai.tool.call.result"] == "shipped"
     assert "Incorrect API key" in refused.message
+    [made] = json.loads(asked.attributes["gen_ai.output.messages"])
+    _, repeated, result = json.loads(refused.attributes["gen_ai.input.messages"])
+    ids = [message["parts"][0]["id"] for message in (made, repeated, result)]
+    assert [*ids, looked.attributes["gen_ai.tool.call.id"]] == ["1.1"] * 4
+    assert len(looked.attributes["batonpass.idempotency_key"]) == 32
 
     events = [event for each in await trees.histories(client, run.id) for event in each.events]
     history = b"".join(event.SerializeToString() for event in events)
