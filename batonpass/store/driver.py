@@ -17,9 +17,9 @@ from batonpass.store.outages import Waiting, current_waiting, waiting_for_store
 from batonpass.store.store import Store
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.errors import BatonpassError
+from batonpass.types.payloads import ENCRYPTION_ALLOWANCE
 
 RETRY_SECONDS = 60
-_ENCRYPTION_ALLOWANCE = 1024
 
 
 class BlobDriver(StorageDriver):
@@ -53,7 +53,7 @@ class BlobDriver(StorageDriver):
 
 def _refuse_oversized(payload: Payload) -> None:
     size = len(payload.data)
-    if size > MAX_PAYLOAD_BYTES + (_ENCRYPTION_ALLOWANCE if is_encrypted(payload) else 0):
+    if size > MAX_PAYLOAD_BYTES + (ENCRYPTION_ALLOWANCE if is_encrypted(payload) else 0):
         raise ExternalStorageError(
             f"A payload of {size:,} bytes is over the limit of {MAX_PAYLOAD_BYTES // 2**20} MiB. "
             "Keep the data elsewhere and pass its address."

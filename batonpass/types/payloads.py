@@ -16,6 +16,8 @@ MEMO_BYTES = 32 * 2**10
 """MySQL keeps 64 KiB of a run's memo, and we take no more than half."""
 INLINE_BYTES = 1536 * 2**10
 """The most that we send without the store. Temporal refuses a payload of over 2 MiB."""
+ENCRYPTION_ALLOWANCE = 1024
+"""Encryption adds fewer bytes than this to a payload."""
 
 
 def pack(value: Wire, *, whole: bool = False, store_from: int | None = None) -> RawValue:
@@ -26,7 +28,9 @@ def pack(value: Wire, *, whole: bool = False, store_from: int | None = None) -> 
     """
     data = value.__pydantic_serializer__.to_json(value) if whole else value.encode()
     payload = Payload(metadata={"encoding": b"json/plain"}, data=data)
-    if store_from is not None:
+    # Only where the size makes it matter: with any metadata but the encoding, Temporal's own
+    # command line prints a payload in base64 and not as JSON.
+    if store_from and len(data) + ENCRYPTION_ALLOWANCE >= min(store_from, OFFLOAD_BYTES):
         payload.metadata[STORE_FROM] = b"%d" % store_from
     return RawValue(payload)
 

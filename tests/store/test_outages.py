@@ -189,7 +189,7 @@ async def test_a_tool_that_times_out_for_want_of_the_store_uses_up_no_attempt(se
     @tool(idempotent=True, timeout=0.5, max_attempts=2)
     async def note(ctx: ToolContext) -> str:
         tried.append(activity.info().attempt)
-        await memory_tools[0].run({"text": "Tea"}, ctx)
+        await memory_tools[0]("Tea", ctx)
         return "Noted."
 
     model = ScriptedModel({"Keeper": [call("note"), "Done."]})

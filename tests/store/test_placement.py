@@ -1,5 +1,8 @@
 """Which payloads go to the store."""
 
+import asyncio
+import json
+import subprocess
 import zlib
 from datetime import timedelta
 
@@ -16,6 +19,7 @@ from batonpass.testing import ScriptedModel, call
 from batonpass.types.activities import ToolOutcome
 from batonpass.types.payloads import pack, pack_memo, pack_reply, unpack
 from batonpass.types.requests import REQUEST_MEMO
+from batonpass.worker.devserver.binary import temporal_binary
 from tests.waiting import eventually, requests
 
 
@@ -73,6 +77,10 @@ def editor(size):
     return Agent("Editor", tools=[publish], model=model)
 
 
+async def is_posted(run):
+    return REQUEST_MEMO in (await run.handle.describe()).raw_info.memo.fields
+
+
 async def stored(client):
     return (await client.store.blobs.prune(set(), timedelta(days=1), dry_run=True)).kept_count
 
@@ -84,11 +92,7 @@ async def test_asking_for_an_encrypted_status_again_adds_no_blob(
     monkeypatch.setenv(VARIABLE, new_key())
     async with serve(editor(size)) as client:
         run = await client.start("Editor", "Go")
-
-        async def is_posted():
-            return REQUEST_MEMO in (await run.handle.describe()).raw_info.memo.fields
-
-        await eventually(is_posted)
+        await eventually(lambda: is_posted(run))
         before = await stored(client)
         for _ in range(3):
             [request] = (await run.status()).pending
@@ -107,3 +111,19 @@ async def test_the_memo_fits_in_mysql(serve):
         events = (await run.handle.fetch_history()).events
     memos = [each.workflow_properties_modified_event_attributes.upserted_memo for each in events]
     assert 0 < max(memo.ByteSize() for memo in memos) < 2**15
+
+
+async def test_temporals_command_line_prints_a_status_and_a_memo_as_json(serve, temporal_address):
+    async def temporal(*arguments):
+        where = ["--address", temporal_address, "--workflow-id", run.id, "--output", "json"]
+        command = [await temporal_binary(), "workflow", *arguments, *where]
+        return json.loads(await asyncio.to_thread(subprocess.check_output, command))
+
+    async with serve(editor(10)) as client:
+        run = await client.start("Editor", "Go")
+        await eventually(lambda: is_posted(run))
+        [status] = (await temporal("query", "--name", "status"))["queryResult"]
+        memo = (await temporal("describe"))["workflowExecutionInfo"]["memo"]["fields"]
+        await run.handle.terminate()
+    assert status["pending"][0]["arguments"] == {"text": "x" * 10}
+    assert "publish" in json.dumps(memo[REQUEST_MEMO])
