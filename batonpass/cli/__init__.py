@@ -7,6 +7,7 @@ import click
 # The summary of each command. `--help` must not wait for Temporal's import.
 COMMANDS = {
     "demo": "Watch a refund survive the death of its worker.",
+    "init": "Write a starting project, which runs with no API key.",
     "server": "Run a Temporal server on this machine, with its UI.",
     "worker": "Serve an app's agents.",
     "run": "Start a run and follow it.",
