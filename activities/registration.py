@@ -8,7 +8,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from batonpass.activities import answers, conversations, lifecycle, steps, transfer
+from batonpass.activities import answers, children, conversations, lifecycle, steps, transfer
 from batonpass.activities.attempts import Attempt, non_retryable
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.telemetry import spans
@@ -37,6 +37,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         _define(runtime, names.DESCRIBE, lifecycle.describe),
         _define(runtime, names.CLOSE, lifecycle.close),
         _define(runtime, names.STORE_TRANSCRIPT, lifecycle.store_transcript),
+        _define(runtime, names.STOP_CHILDREN, children.stop_children),
         _define(runtime, names.CLAIM, conversations.claim),
         _define(runtime, names.SAVE, conversations.save),
     ]

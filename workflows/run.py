@@ -25,12 +25,13 @@ from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.inbox.component import Inbox
 from batonpass.workflows.inbox.rules import is_awake
 from batonpass.workflows.kernel.component import Component
-from batonpass.workflows.kernel.ending import Ending
+from batonpass.workflows.kernel.ending import cancellation
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.waiting import Halted, wait
 from batonpass.workflows.lifecycle.component import Lifecycle
 from batonpass.workflows.lifecycle.continuing import Continuing
 from batonpass.workflows.lifecycle.opening import failed_execution, open_execution
+from batonpass.workflows.lifecycle.reset import Resets
 from batonpass.workflows.signals import Signals
 from batonpass.workflows.steps.runner import Steps
 from batonpass.workflows.steps.turn import Turns
@@ -58,10 +59,14 @@ class AgentRun:
         for component in self.components:
             execution.background.start(component.run(), component.description)
         looping = execution.background.start(self._loop(), "its loop")
-        await wait(lambda: looping.done() or workflow.cancellation_reason() is not None)
-        if not looping.done():
-            execution.stop(Ending("cancelled", abort=True))
-            await wait(looping.done)
+
+        def has_stopped() -> bool:
+            return looping.done() or execution.state.was_reset
+
+        await wait(lambda: has_stopped() or workflow.cancellation_reason() is not None)
+        if not has_stopped():
+            execution.stop(cancellation())
+            await wait(has_stopped)
         return await self.lifecycle.end()
 
     async def _loop(self) -> None:
@@ -96,11 +101,14 @@ class AgentRun:
         budgets = Budgets(execution, tasks, is_suspended)
         self.transcript = transcript = Transcript(execution, budgets.rules)
         self.turns = Turns(execution, budgets, transcript.rules)
-        children = Children(execution, tasks, budgets, approvals, self.turns.refresh_profile)
         self.steps = Steps(execution, approvals, budgets, tasks, transcript.rules)
+        children = Children(
+            execution, tasks, budgets, approvals, self.turns.refresh_profile, self.steps.guards.hold
+        )
+        resets = Resets(execution, approvals)
         self.display = Display(execution, approvals, transcript)
         self.lifecycle = Lifecycle(
-            execution, approvals, budgets, children, transcript, self.display, are_quiet
+            execution, approvals, budgets, children, transcript, self.display, resets, are_quiet
         )
         # They start in this order, and recorded histories depend on it. Add a new one at the end.
         self.components: list[Component] = [
@@ -113,7 +121,7 @@ class AgentRun:
             self.lifecycle,
         ]
         inbox = Inbox(execution, children, budgets.rules, approvals)
-        self.signals = Signals(execution, approvals, inbox, self.components)
+        self.signals = Signals(execution, approvals, inbox, resets, self.components)
 
     # Dynamic and raw, because the SDK fails the workflow task if a signal's arguments do not fit.
     @workflow.signal(dynamic=True)

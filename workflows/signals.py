@@ -1,6 +1,7 @@
 """Signals and updates. They share this code, and nothing that they carry can harm the run."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.inbox.component import Inbox
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.lifecycle.reset import Resets
 
 IGNORED_KEPT = 50
 
@@ -36,9 +38,11 @@ class Signals:
         execution: Execution,
         approvals: Approvals,
         inbox: Inbox,
+        resets: Resets,
         components: Sequence[Component],
     ) -> None:
         self.execution, self.approvals, self.components = execution, approvals, components
+        self.resets = resets
         self._handlers: dict[str, Callable[[Any], Awaitable[Receipt]]] = {
             "answer": approvals.answer,
             "send": inbox.send,
@@ -51,8 +55,12 @@ class Signals:
     async def receive(self, name: str, payloads: Sequence[RawValue]) -> Receipt:
         """Whatever is refused is recorded as ignored, since a signal's sender gets no reply."""
         self.execution.progressed |= name != RELATIVE_SIGNAL
+        self.execution.signals_received += 1
+        self.resets.check()
         try:
             message = _read(name, payloads)
+            if self.execution.state.was_reset and isinstance(message, Answer | RelativeSignal):
+                raise Refused("it is from before the run was reset")
             return await self._handlers[name](message)
         except Refused as refusal:
             cause = str(refusal)
@@ -60,7 +68,9 @@ class Signals:
             cause = f"malformed: {explain(error)}"
         except Exception as error:
             cause = explain(error)
-        entry = Ignored(at=workflow.now(), name=shorten(name, 100), cause=shorten(cause, 1000))
+        entry = Ignored(
+            at=workflow.now(), name=shorten(name, 100), cause=shorten(cause, 1000), by=_by(payloads)
+        )
         state = self.execution.state
         state.ignored = [*state.ignored, entry][-IGNORED_KEPT:]
         self.approvals.rules.news.ignored.append(entry)
@@ -72,6 +82,17 @@ class Signals:
         for component in self.components:
             component.receive(signal)
         return Receipt()
+
+
+class _Signed(Wire):
+    by: str
+
+
+def _by(payloads: Sequence[RawValue]) -> str | None:
+    """Who a message says that it is from, whatever is wrong with the rest of it."""
+    with suppress(ValueError, IndexError):
+        return shorten(unpack(payloads[0], _Signed).by, 200)
+    return None
 
 
 def _read(name: str, payloads: Sequence[RawValue]) -> Wire:

@@ -16,6 +16,8 @@ Out = TypeVar("Out", bound=Wire)
 
 PAGE_BYTES = 96 * 2**10
 """Under the size at which payloads go to the store."""
+STORE_OUTAGE_SECONDS = 3600
+"""How long an activity waits for a store that is away."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,10 @@ class StoreTranscriptInput(Wire):
     end: int
 
 
+class StopChildrenInput(Wire):
+    root_id: str
+
+
 class Holder(Wire):
     run_id: str
     execution: str
@@ -204,5 +210,6 @@ CHECK = Activity("batonpass.check_answer", CheckInput, Checked)
 NOTIFY = Activity("batonpass.notify", NotifyInput, NotifyResult)
 CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
 STORE_TRANSCRIPT = Activity("batonpass.seal_log", StoreTranscriptInput, Segment)
+STOP_CHILDREN = Activity("batonpass.stop_children", StopChildrenInput, Nothing)
 CLAIM = Activity("batonpass.claim_conversation", ClaimInput, Claimed)
 SAVE = Activity("batonpass.save_conversation", SaveInput, Saved)

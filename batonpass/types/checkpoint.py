@@ -87,6 +87,10 @@ class Task(TaskInfo):
     lost: bool = False
     """It closed without giving a result, so `checkpoint` is out of date."""
     checkpoint: "Checkpoint | None" = None
+    inherited: dict[str, int] = {}
+    """The artifacts, with their versions, that other agents had for a task with this id."""
+    ask_again: bool = False
+    """It was under way when the run was forked, so its approval no longer counts."""
 
     def info(self) -> TaskInfo:
         return TaskInfo(**{name: getattr(self, name) for name in TaskInfo.model_fields})
@@ -132,6 +136,10 @@ class Checkpoint(Wire):
     idle: bool = False
     interrupted: bool = False
     closing: bool = False
+    was_reset: bool = False
+    """This is the state at the point of a Temporal Reset, and must be forked before it is used."""
+    salt: str = ""
+    """Set when a child is reset, so that it and those under it get new request ids and keys."""
 
     @property
     def position(self) -> list[int]:

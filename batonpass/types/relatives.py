@@ -11,7 +11,7 @@ RELATIVE_SIGNAL = "batonpass"
 
 
 class RelativeSignal(Wire):
-    """Holds one of the optional fields."""
+    """Besides `lineage` and `sender`, it holds one piece of news."""
 
     lineage: str
     """A later run under the same workflow id ignores it."""
@@ -26,10 +26,16 @@ class RelativeSignal(Wire):
     # To the parent.
     report: Report | None = None
     child_result: Annotated[ChildResult | None, stored_as("handback")] = None
+    busy: bool = False
+    """A slow tool keeps it from pausing."""
+    free: bool = False
+    """That tool has finished."""
     # From the parent.
     grant: Grant | None = None
     pause: bool = False
     """The parent is about to start it again."""
+    pause_within: float | None = None
+    """Goes with `pause`: if its tools take longer than this, it says `busy` and goes on."""
     stop: str | None = None
     """Why the parent will not, short of a retry."""
     close: bool = False

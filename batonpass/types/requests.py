@@ -158,6 +158,8 @@ class Ignored(Wire):
     at: datetime
     name: str
     cause: str
+    by: str | None = None
+    """Who it said that it was from."""
 
 
 class RequestMemo(Wire):

@@ -57,6 +57,11 @@ class Result(Wire, Generic[OutputT]):
     decisions: list[Decision] = []
     unread: list[str] = []
     """Messages that no model read."""
+    omitted: list[str] = []
+    """The lists above that were left empty, because the result would be too large with them.
+
+    The Python client fills them in again.
+    """
 
     def artifact(self, name: str, version: int | None = None) -> Artifact:
         if found := find(self.artifacts, name, version):

@@ -23,6 +23,7 @@ class Delegation(Wire):
     origin: Origin
     share: Share = Share()
     conversation: str | None = None
+    salt: str = ""
 
 
 class RunInput(Strict):

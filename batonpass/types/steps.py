@@ -27,6 +27,10 @@ class BaseStep(Wire):
     decisions: list[Decision] = []
     result: StepResult | None = None
 
+    @property
+    def is_approved(self) -> bool:
+        return any(each.ok and each.request.kind == "approval" for each in self.decisions)
+
     def fail(self, text: str) -> None:
         self.result = StepResult(text=text, is_error=True)
 

@@ -136,3 +136,27 @@ async def test_temporals_own_command_starts_a_run_reads_its_requests_and_answers
     assert (result["status"], sorted(refund.paid)) == ("done", [1, 20])
     assert [decision["ok"] for decision in result["decisions"]] == [False, True, True]
     assert told(model, "Leaf")[2][0].endswith("rejected: No")
+
+
+async def test_an_answer_that_is_signalled_to_a_child_reaches_the_root(serve):
+    refund = refunder()
+    async with serve(chain(refund), model=chain_script(refunds(5))) as client:
+        run = await client.start("Top", "Go.")
+        [request] = await run.wait()
+        child = client.temporal.get_workflow_handle(request.run_id)
+        await child.signal("answer", {"id": request.id, "ok": True, "by": "ada"})
+        [decision] = (await run.result()).decisions
+    assert (refund.paid, decision.by) == ([5], "ada")
+
+
+async def test_an_ignored_answer_keeps_its_author(serve):
+    async with serve(chain(refunder()), model=chain_script(refunds(5))) as client:
+        run = await client.start("Top", "Go.")
+        await run.wait()
+        for answer in (
+            {"id": "none", "ok": True, "by": "ada"},
+            {"ok": "yes", "by": "bo"},
+            {"by": 1},
+        ):
+            await run.handle.execute_update("answer", answer)
+        assert [each.by for each in (await run.status()).ignored] == ["ada", "bo", None]

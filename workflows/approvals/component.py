@@ -29,7 +29,9 @@ class Approvals(Component):
 
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
-        self.rules = ApprovalRules(execution.state.approvals)
+        self.rules = ApprovalRules(
+            execution.state.approvals, lambda: workflow.patched("notify-of-every-decision")
+        )
         self._notifications = Notifications(execution)
         self._own: dict[str, Decision | None] = {}
         """This agent's own requests by id, each with its decision once that has come."""
@@ -104,8 +106,7 @@ class Approvals(Component):
     async def answer(self, answer: Answer) -> Receipt:
         """The first valid answer wins, even if it takes an activity to know that it is valid."""
         if not self.execution.is_root:
-            root_id = self.execution.state.origin.root_id
-            raise Refused(f"requests are answered at the root, {root_id}")
+            return await self._forward(answer)
         # One lock for all requests, or a later "always" could overtake an edit under check.
         async with self._answering:
             if decision := self.rules.earlier(answer):
@@ -117,6 +118,14 @@ class Approvals(Component):
                     raise Refused(checked.cause)
                 answer = checked.answer
             return Receipt(decision=self.rules.settle(answer, workflow.now()))
+
+    async def _forward(self, answer: Answer) -> Receipt:
+        """A signal's sender cannot be told that it has reached a child, so pass its answer on."""
+        root_id = self.execution.state.origin.root_id
+        forwards = not workflow.current_update_info() and workflow.patched("forward-answers")
+        if not (forwards and await self.execution.relatives.signal(root_id, "answer", answer)):
+            raise Refused(f"requests are answered at the root, {root_id}")
+        return Receipt()
 
     async def run(self) -> None:
         """Deliver decisions, consult answerers, fire hooks and let requests expire."""

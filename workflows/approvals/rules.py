@@ -5,6 +5,7 @@ and then finds the request still open or is told its decision.
 """
 
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -28,8 +29,11 @@ EARLIER_BYTES = 16 * 2**10
 
 
 class ApprovalRules:
-    def __init__(self, state: ApprovalsState) -> None:
-        self.state = state
+    def __init__(
+        self, state: ApprovalsState, notifies_all: Callable[[], bool] = lambda: True
+    ) -> None:
+        """`notifies_all` is false in a history of 0.1.0, where `on_settled` fired less often."""
+        self.state, self._notifies_all = state, notifies_all
         self.undelivered: list[Decision] = []
         """Decisions that have yet to be sent to the agents that asked."""
         self.for_answerers = deque(each for each in state.open.values() if each.answerers)
@@ -173,12 +177,22 @@ class ApprovalRules:
         self.news.decisions.append(decision)
         self._ended[request.id] = decision
         self.changes += 1
-        for notification in self.state.notifications:
-            if notification.request.id == request.id and notification.decision is None:
-                notification.decision = decision
+        self._notify(asked, decision)
         if decision.how != "dropped":
             self.undelivered.append(decision)
         return decision
+
+    def _notify(self, asked: OpenRequest, decision: Decision) -> None:
+        notifications = self.state.notifications
+        for each in notifications:
+            if each.request.id == asked.request.id and each.decision is None:
+                each.decision = decision
+                return
+        # It was decided before any person saw it, so `on_request` is not owed.
+        if asked.notify and decision.how in ("always", "answerer") and self._notifies_all():
+            notifications.append(
+                Notification(request=asked.request, announced=True, decision=decision)
+            )
 
 
 def needs_types(asked: OpenRequest, answer: Answer) -> bool:

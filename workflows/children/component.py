@@ -48,8 +48,9 @@ class Children(Component):
         budgets: Budgets,
         approvals: Approvals,
         refresh_profile: Callable[[], Awaitable[None]],
+        hold_for_approval: Callable[[Task], bool],
     ) -> None:
-        self.execution, self.tasks = execution, tasks
+        self.execution, self.tasks, self._hold_for_approval = execution, tasks, hold_for_approval
         self.budgets, self.approvals, self._refresh_profile = budgets, approvals, refresh_profile
         self.closing_spawned = False
         """The agents that were spawned under this one are being closed."""
@@ -57,7 +58,9 @@ class Children(Component):
         self._signalled_results: dict[int, ChildResult] = {}
 
     def receive(self, signal: RelativeSignal) -> None:
-        if signal.child_result and signal.sender in self.tasks.running:
+        # Before a child has started, the signal can only be from an earlier one with its id.
+        task = self.tasks.running.get(signal.sender)
+        if signal.child_result and task and task.execution:
             self._signalled_results[signal.sender] = signal.child_result
 
     async def run(self) -> None:
@@ -80,7 +83,9 @@ class Children(Component):
             except Halted:
                 pass
             else:
-                if task.status == "queued":
+                if task.status != "queued" or self.execution.holding:
+                    continue
+                if not self._hold_for_approval(task):
                     self.tasks.count(task)
                     payload = pack(self._input_for(task))
                     task.execution = None
@@ -103,7 +108,8 @@ class Children(Component):
         return not remaining
 
     def _next(self) -> Task | None:
-        if not self.tasks.queue or self.execution.halted or self.execution.state.stale:
+        execution = self.execution
+        if not self.tasks.queue or execution.halted or execution.holding or execution.state.stale:
             return None
         return self.tasks.next(self.budgets.rules.concurrency)
 
@@ -120,7 +126,10 @@ class Children(Component):
             answerers=answerers(state),
         )
         conversation = None
-        if task.assignment.conversation:
+        if task.assignment.session:
+            # No agent has an empty name, so this is no other conversation's key.
+            conversation = conversation_key(task.assignment.session, ["", task.executor])
+        elif task.assignment.conversation:
             base = state.origin.conversation_id or state.origin.lineage
             conversation = conversation_key(base, [*place.chain[1:], task.executor])
         return RunInput.model_construct(
@@ -133,6 +142,7 @@ class Children(Component):
                 origin=state.origin,
                 share=budget.lend(task.number, starting_now),
                 conversation=conversation,
+                salt=state.salt,
             ),
         )
 
@@ -145,7 +155,7 @@ class Children(Component):
                 return tasks.mark(task, "queued")
             return tasks.mark(task, "failed", f"another workflow has the id {task.run_id}")
         task.execution = child.first_execution_run_id
-        await self._steer(task, child)
+        was_cancelled_here = await self._steer(task, child) == "cancel"
         try:
             raw: RawValue = await child
             self.received_bytes += len(raw.payload.data)
@@ -163,6 +173,9 @@ class Children(Component):
             self.budgets.rules.forfeit(task.number)
             status: TaskStatus = "cancelled" if isinstance(cause, CancelledError) else "failed"
             tasks.mark(task, status, f"{task.executor} was stopped: {cause_of(cause)}")
+        stopped_on_purpose = not was_cancelled_here and (task.lost or task.status == "cancelled")
+        if task.mode == "spawned" and stopped_on_purpose:
+            task.checkpoint = None  # So a retry of the run does not bring it back.
 
     async def _start(self, task: Task, payload: RawValue) -> Child | None:
         execution, state = self.execution, self.execution.state
@@ -196,8 +209,8 @@ class Children(Component):
             return "stop" if execution.is_over else "pause"
         return "close" if self.closing_spawned else None
 
-    async def _steer(self, task: Task, child: Child) -> None:
-        """Until the child closes, send it its grants of budget and each new command."""
+    async def _steer(self, task: Task, child: Child) -> Command | None:
+        """Send the child its grants of budget and each new command. Returns the last command."""
         tell, loan = self.execution.relatives.tell, self.execution.state.budget.loans[task.number]
 
         def has_news() -> bool:
@@ -208,7 +221,7 @@ class Children(Component):
         while command != "cancel":
             await wait(has_news)
             if child.done():
-                return
+                break
             if grant := loan.unsent:
                 loan.unsent = None
                 await tell(task.run_id, grant=grant)
@@ -219,3 +232,4 @@ class Children(Component):
                 await tell(task.run_id, stop=f"{task.delegator} stopped before it had finished")
             else:
                 await tell(task.run_id, pause=command == "pause", close=command == "close")
+        return command

@@ -24,6 +24,8 @@ class TaskRules:
         queued = (task for task in state.tasks if task.status == "queued")
         self.queue = {t.number: t for t in sorted(queued, key=lambda task: not task.delivered)}
         self.running: dict[int, Task] = {}
+        self.held: set[int] = set()
+        """Queued tasks that keep their place while it is checked whether they need approval."""
 
     def __getitem__(self, number: int) -> Task:
         return self.state.tasks[number - 1]
@@ -37,6 +39,10 @@ class TaskRules:
 
     def of(self, step: RunTasks) -> list[Task]:
         return [self[number] for number in step.numbers]
+
+    def step_of(self, task: Task) -> RunTasks | None:
+        steps = (step for step in self.state.steps if isinstance(step, RunTasks))
+        return next((step for step in steps if task.number in step.numbers), None)
 
     def find(self, task_id: str | None, agent: str, mode: str) -> Task | None:
         tasks = reversed(self.state.tasks) if task_id else ()
@@ -97,17 +103,36 @@ class TaskRules:
         taken = {t.executor for t in self.running.values()}
         for task in self.queue.values():
             if all(self[number].status == "done" for number in task.after):
-                if not (task.assignment.serial and task.executor in taken):
+                if not (
+                    task.number in self.held or (task.assignment.serial and task.executor in taken)
+                ):
                     yield task
                 taken.add(task.executor)
 
     def next(self, concurrency: int) -> Task | None:
-        return next(self.startable(), None) if len(self.running) < concurrency else None
+        has_room = len(self.running) + len(self.held) < concurrency
+        return next(self.startable(), None) if has_room else None
+
+    def artifacts_following(self, task: Task) -> dict[str, int]:
+        """What other agents were given or made under this task's id, if it names no artifacts."""
+        if task.mode != "bidirectional" or task.assignment.artifacts:
+            return {}
+        latest, place = self.artifacts.latest, self.state.place
+        if place and place.task_id == task.id:
+            return {name: artifact.version for name, artifact in latest.items()}
+        found: dict[str, int] = {}
+        for other in self.state.tasks:
+            if other.id == task.id and other.executor != task.executor:
+                named = {name: latest[name].version for name in other.assignment.artifacts}
+                for name, version in (named | other.inherited | other.versions).items():
+                    found[name] = max(version, found.get(name, 0))
+        return {name: v for name, v in found.items() if v > task.versions.get(name, 0)}
 
     def briefing(self, task: Task) -> tuple[str, list[Artifact]]:
         """A task's input and artifacts, with those of the tasks that it depends on."""
         text, latest = task.assignment.input, self.artifacts.latest
         wanted = {(name, latest[name].version) for name in task.assignment.artifacts}
+        wanted.update(task.inherited.items())
         for earlier in (self[number] for number in task.after):
             text += f"\n\nResult of {earlier.id} ({earlier.executor}):\n{as_text(earlier.output)}"
             wanted.update(earlier.versions.items())
@@ -122,7 +147,7 @@ class TaskRules:
         task.usage, task.output, task.limit = result.usage, result.output, result.limit
         task.tasks, task.checkpoint = result.tasks, result.checkpoint
         task.unread = result.unread
-        task.delivered, task.lost = True, False
+        task.delivered, task.lost, task.ask_again = True, False, False
         task.assignment.return_to = result.return_to or task.assignment.return_to
         self.mark(task, "queued" if result.status == "paused" else result.status, result.reason)
 

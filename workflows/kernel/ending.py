@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from temporalio import workflow
+
+from batonpass.types.base import shorten
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import EndStatus
 
@@ -34,6 +37,13 @@ class Ending:
     def overrides(self, earlier: "Ending") -> bool:
         """For instance, a run that is about to continue as new can still be cancelled."""
         return _WEAKEST_FIRST.index(self.status) > _WEAKEST_FIRST.index(earlier.status)
+
+
+def cancellation() -> Ending:
+    """The ending of a workflow that Temporal has asked to cancel."""
+    return Ending(
+        "cancelled", shorten(workflow.cancellation_reason() or "", 1000) or None, abort=True
+    )
 
 
 class Stop(Exception):

@@ -33,6 +33,9 @@ class Execution:
         self.ending: Ending | None = None
         self.closed = False
         """The ending can no longer change, and no message will be read."""
+        self.holding = False
+        """New steps and children wait, because the execution is trying to continue as new."""
+        self.signals_received = 0
         self.progressed = False
         """This execution has done more than take up what the one before it left."""
         span_id = digest(info.first_execution_run_id, length=16)
@@ -93,7 +96,8 @@ class Execution:
 
     def key(self, *parts: object, length: int = 32) -> str:
         """An id that survives retries and continue-as-new, and fits no other run."""
-        return digest(self.state.origin.lineage, self.state.position, *parts, length=length)
+        state = self.state
+        return digest(state.origin.lineage + state.salt, state.position, *parts, length=length)
 
     def caller(self) -> Caller:
         """Tells an activity whom it works for."""

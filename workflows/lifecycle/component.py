@@ -2,15 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from batonpass.types.payloads import pack
+from batonpass.types.base import OFFLOAD_BYTES
+from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.payloads import INLINE_BYTES, pack
 from batonpass.types.relatives import RelativeSignal
 from batonpass.types.requests import Withdrawal
+from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.memo import current_memo
@@ -19,14 +24,22 @@ from batonpass.workflows.children.component import Children
 from batonpass.workflows.inbox import rules as inbox
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.component import Component
-from batonpass.workflows.kernel.ending import Ending
+from batonpass.workflows.kernel.ending import Ending, cancellation
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.pacing import bounded
 from batonpass.workflows.kernel.waiting import wait
 from batonpass.workflows.lifecycle.on_close import fire_on_close
-from batonpass.workflows.lifecycle.rules import child_result, result_of
+from batonpass.workflows.lifecycle.reset import Resets
+from batonpass.workflows.lifecycle.rules import after_reset, child_result, fitting, result_of
 from batonpass.workflows.transcript.component import Transcript
 from batonpass.workflows.ui.component import Display
+
+ENCRYPTION_BYTES = 2**10
+"""More than encryption adds to a payload."""
+
+
+class _WasReset(Exception):
+    """After a reset nothing is waited for, since it may have ended in the other execution."""
 
 
 @dataclass
@@ -39,6 +52,7 @@ class Lifecycle(Component):
     children: Children
     transcript: Transcript
     display: Display
+    resets: Resets
     components_are_quiet: Callable[[], bool]
 
     def receive(self, signal: RelativeSignal) -> None:
@@ -76,10 +90,19 @@ class Lifecycle(Component):
             execution.stop(Ending("idle"))
 
     async def end(self) -> Any:
-        """After the loop has stopped: return the result, raise the failure or continue as new.
+        """After the loop has stopped: return the result, raise the failure or continue as new."""
+        with suppress(_WasReset):
+            return await self._end()
+        await self.resets.clean_up()
+        state = after_reset(self.execution.state, workflow.info().run_id)
+        if not self.execution.is_root:
+            # Its parent starts it again, unless it has stopped waiting for this child.
+            return bounded(pack(child_result(state, "paused")))
+        await wait(lambda: not self.approvals.rules.has_news())
+        await self._continue_as_new(state)
 
-        Until the execution is closed, a stronger ending can arrive during any wait.
-        """
+    async def _end(self) -> Any:
+        """Until the execution is closed, a stronger ending can arrive during any wait."""
         execution = self.execution
         await self._until_quiet()
         if not execution.is_root or self._ending().status == "continue":
@@ -91,7 +114,7 @@ class Lifecycle(Component):
             await self._release_conversation()
         self.budgets.read_clock()
         if self._ending().status == "continue":
-            await execution.guard(self._continue_as_new(), "continuing as new")
+            await execution.guard(self._continue_as_new(execution.state), "continuing as new")
         ending = self._ending()
         if ending.is_final:
             await self._close(ending)
@@ -99,7 +122,7 @@ class Lifecycle(Component):
 
     def _ending(self) -> Ending:
         if workflow.cancellation_reason() is not None:
-            self.execution.stop(Ending("cancelled", abort=True))
+            self.execution.stop(cancellation())
         assert self.execution.ending
         return self.execution.ending
 
@@ -116,7 +139,7 @@ class Lifecycle(Component):
 
         def is_quiet() -> bool:
             quiet = execution.background.is_quiet() and self.components_are_quiet()
-            return quiet and workflow.all_handlers_finished()
+            return (quiet and workflow.all_handlers_finished()) or execution.state.was_reset
 
         def is_newly_cancelled() -> bool:
             cancelled = workflow.cancellation_reason() is not None
@@ -125,9 +148,10 @@ class Lifecycle(Component):
         while not is_quiet():
             await wait(lambda: is_quiet() or is_newly_cancelled())
             self._ending()
+        if execution.state.was_reset:
+            raise _WasReset
 
-    async def _continue_as_new(self) -> None:
-        state = self.execution.state
+    async def _continue_as_new(self, state: Checkpoint) -> None:
         start = RunInput(agent=state.first_agent, checkpoint=state)
         workflow.continue_as_new(bounded(pack(start)), memo=current_memo())
 
@@ -151,8 +175,7 @@ class Lifecycle(Component):
         execution, state = self.execution, self.execution.state
         self.display.show(ending.status)
         if execution.is_root and ending.status in ("done", "incomplete"):
-            result = result_of(state, ending.status == "done", ending.reason, ending.limit)
-            return bounded(pack(result, whole=True))
+            return _readable(result_of(state, ending.status == "done", ending.reason, ending.limit))
         unread = None
         # The signal is sent again if a message comes meanwhile, or the parent would never see it.
         while not execution.is_root and unread != len(state.inbox):
@@ -164,3 +187,16 @@ class Lifecycle(Component):
         if ending.status == "cancelled":
             raise asyncio.CancelledError
         raise ApplicationError(ending.reason or "failed", type="RunFailed", non_retryable=True)
+
+
+def _readable(result: Result) -> RawValue:
+    """A root's result, in a form that a client without the store can read if that is possible."""
+    payload = bounded(pack(result, whole=True))
+    size, most = len(payload.payload.data), INLINE_BYTES - ENCRYPTION_BYTES
+    # A parent workflow has the store, and no way to ask for what is left out.
+    if size < OFFLOAD_BYTES - ENCRYPTION_BYTES or workflow.info().parent:
+        return payload
+    if size < most:
+        return pack(result, whole=True, store_from=INLINE_BYTES)
+    slim = fitting(result, most)
+    return _readable(slim) if slim.omitted else payload

@@ -1,11 +1,8 @@
 """A checkpoint as the start of a run with another id."""
 
-from collections.abc import Iterator
-
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.requests import (
     ApprovalsState,
-    Ask,
     Decision,
     Notification,
     OpenRequest,
@@ -13,15 +10,7 @@ from batonpass.types.requests import (
 )
 from batonpass.types.result import TaskInfo
 from batonpass.workflows.children.rules import child_id
-from batonpass.workflows.lifecycle.rules import requeue, unaccounted
-
-
-def family(state: Checkpoint) -> Iterator[Checkpoint]:
-    """A checkpoint and all that are parked in it, at any depth."""
-    yield state
-    for task in state.tasks:
-        if task.checkpoint:
-            yield from family(task.checkpoint)
+from batonpass.workflows.lifecycle.rules import forget_decisions
 
 
 def rename(root: Checkpoint, run_id: str) -> None:
@@ -54,18 +43,7 @@ def _requests(approvals: ApprovalsState) -> list[Request]:
 
 def branch(root: Checkpoint, run_id: str) -> None:
     """Make a fork's start: it shares no key, approval or conversation with the original."""
-    root.approvals, root.ignored, root.seen_ids = ApprovalsState(), [], []
-    root.unread_failure = root.finish = None
-    root.closing = False
-    root.origin.lineage, root.origin.conversation_id, root.origin.traceparent = "", None, None
+    forget_decisions(root)
+    root.ignored, root.seen_ids, root.finish, root.closing = [], [], None, False
+    root.origin.lineage, root.origin.traceparent = "", None
     rename(root, run_id)
-    for state in family(root):
-        state.conversation = None
-        for task in unaccounted(state):
-            requeue(state, task)
-        for step in state.steps:
-            if step.result is None:
-                asked = (d.request for d in step.decisions if d.request.kind == "approval")
-                if request := next(asked, None):
-                    step.ask = Ask(kind="approval", prompt=request.prompt)
-                step.decisions = []

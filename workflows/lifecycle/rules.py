@@ -1,5 +1,9 @@
 """How a checkpoint begins, how it becomes a result, and how a retry takes it up again."""
 
+from collections.abc import Iterator
+
+from pydantic_core import to_json
+
 from batonpass.types.base import digest
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import (
@@ -13,6 +17,7 @@ from batonpass.types.checkpoint import (
 from batonpass.types.control import InboxMessage
 from batonpass.types.errors import Refused
 from batonpass.types.messages import UserMessage
+from batonpass.types.requests import ApprovalsState, Ask
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 from batonpass.types.steps import RunTasks
@@ -27,6 +32,7 @@ MAX_INPUT_CHARS = 1_000_000
 MAX_CONVERSATION_KEY = 1_000
 """The store's limit."""
 
+OMITTABLE = ("artifacts", "decisions", "tasks", "unread")
 UNFINISHED = ("failed", "cancelled", "incomplete", "skipped")
 
 
@@ -38,8 +44,11 @@ def origin_of(start: RunInput, root_id: str, lineage: str) -> Origin:
 def begin(start: RunInput, run_id: str, lineage: str) -> Checkpoint:
     """The state for a fresh run, a child or a retry."""
     state = start.checkpoint or _fresh(start, origin_of(start, run_id, lineage))
+    if state.was_reset:  # It was terminated before it had forked itself.
+        state = after_reset(state, lineage)
     if start.task:
         state.origin, state.place = start.task.origin, start.task.place
+        state.salt = state.salt or start.task.salt
         borrow(state.budget, start.task.share)
         if start.task.conversation and not state.conversation:
             state.conversation = Conversation(key=start.task.conversation)
@@ -134,6 +143,53 @@ def requeue(state: Checkpoint, task: Task) -> None:
     task.status, task.reason, task.execution, task.lost = "queued", None, None, False
 
 
+def family(state: Checkpoint) -> Iterator[Checkpoint]:
+    """A checkpoint and all that are parked in it, at any depth."""
+    yield state
+    for task in state.tasks:
+        if task.checkpoint:
+            yield from family(task.checkpoint)
+
+
+def forget_decisions(top: Checkpoint) -> None:
+    """For a fork or a reset: whatever has yet to run asks for its approval again.
+
+    Children that were running start again from their last checkpoint. The fork of a root also
+    leaves its conversation, which is the original's.
+    """
+    top.approvals, top.was_reset = ApprovalsState(), False
+    if not top.place:
+        top.origin.conversation_id = None
+    for state in family(top):
+        state.conversation = state.unread_failure = None
+        for task in unaccounted(state):
+            requeue(state, task)
+        for task in awaited(state):
+            task.ask_again = task.mode != "spawned"
+        for step in state.steps:
+            if step.result is None:
+                asked = (d.request for d in step.decisions if d.request.kind == "approval")
+                # Tasks that are open already are asked about one by one, as each starts.
+                has_tasks = isinstance(step, RunTasks) and step.numbers
+                if (request := next(asked, None)) and not has_tasks:
+                    step.ask = Ask(kind="approval", prompt=request.prompt)
+                step.decisions = []
+
+
+def after_reset(state: Checkpoint, new_id: str) -> Checkpoint:
+    """The fork that goes on from a reset point. With `new_id` in them, no old key or id fits it."""
+    state = state.model_copy(deep=True)
+    forget_decisions(state)
+    state.stale = True
+    if state.place:
+        # A child keeps the lineage, by which its relatives know its signals.
+        for each in family(state):
+            each.salt = new_id
+    else:
+        state.origin.lineage = new_id
+    return state
+
+
 def child_result(
     state: Checkpoint, status: EndStatus, reason: str | None = None, limit: Limit | None = None
 ) -> ChildResult:
@@ -155,6 +211,18 @@ def child_result(
         unread=[] if status in ("idle", "paused") else [message.text for message in state.inbox],
         checkpoint=state if resumable else None,
     )
+
+
+def fitting(result: Result, size: int) -> Result:
+    """The result without its largest lists, if that brings it under this size."""
+    sizes = {name: len(to_json(getattr(result, name))) for name in OMITTABLE}
+    excess, omitted = len(to_json(result)) - size, []
+    for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if excess >= 0:
+            excess -= sizes[name] - 20  # Its name goes into `omitted`.
+            omitted.append(name)
+    update: dict[str, list[str]] = {name: [] for name in omitted} | {"omitted": omitted}
+    return result.model_copy(update=update) if excess < 0 else result
 
 
 def result_of(state: Checkpoint, done: bool, reason: str | None, limit: Limit | None) -> Result:

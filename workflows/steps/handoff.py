@@ -20,7 +20,8 @@ class HandOffStep:
         if step.agent != state.agent:
             await fire_on_close(self.execution, "handoff")
             state.profile = state.profile.unsure_of_hooks()
-        self.results.record(step, f"{step.agent} now has the conversation.")
+        said = f"\n\n{state.agent} says: {step.input}" if step.input else ""
+        self.results.record(step, f"{step.agent} now has the conversation.{said}")
         state.agent = step.agent
         self.budgets.read_clock()
         self.budgets.rules.enter(step.agent)

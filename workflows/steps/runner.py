@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
 from batonpass.types.budget import Limit
@@ -16,6 +17,7 @@ from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.waiting import Halted, wait
 from batonpass.workflows.steps.approval import AskPerson
 from batonpass.workflows.steps.finish import FinishStep
+from batonpass.workflows.steps.guards import Guards
 from batonpass.workflows.steps.handoff import HandOffStep
 from batonpass.workflows.steps.results import Results
 from batonpass.workflows.steps.tasks import TasksStep
@@ -35,7 +37,10 @@ class Steps:
         self.execution, self.approvals, self.transcript = execution, approvals, transcript
         results = Results(tasks.artifacts)
         self._ask_person = AskPerson(execution, approvals, results)
-        self._run_tasks = TasksStep(execution, tasks, budgets.rules, approvals, results)
+        self.guards = Guards(execution, tasks, self._ask_person)
+        self._run_tasks = TasksStep(
+            execution, tasks, budgets.rules, approvals, self.guards, results
+        )
         self._kinds: dict[str, Callable[[Any], Awaitable[None]]] = {
             "tool": ToolStep(execution, budgets, results),
             "tasks": self._run_tasks,
@@ -53,8 +58,11 @@ class Steps:
                 try:
                     await self._advance(index, transfer)
                 except LimitReached as reached:
-                    # The step stays open for a retry, and the others go on with what they have.
+                    # The step stays open for a retry. Steps beside it go on, but none after it.
                     limits.append(reached.limit)
+                    has_later = not transfer and index != indexes[-1]
+                    if has_later and workflow.patched("keep-order-at-a-limit"):
+                        return
                 except ActivityError as error:
                     execution.fail(steps[index].name, cause_of(error))
 
@@ -81,6 +89,8 @@ class Steps:
                 steps[index] = await self._ask_person(step, step.ask)
             elif step.transfers and not transfer:
                 return
+            elif self.execution.holding:
+                await self.execution.until(lambda: not self.execution.holding)
             else:
                 await self._kinds[step.kind](step)
                 self.execution.progressed = True

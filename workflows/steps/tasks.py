@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from temporalio import workflow
+
 from batonpass.types.checkpoint import Task
 from batonpass.types.steps import Assignment, Finish, RunTasks
 from batonpass.workflows.approvals.component import Approvals
@@ -12,6 +14,7 @@ from batonpass.workflows.children.rules import OPEN, TaskRules
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.waiting import Halted, wait
 from batonpass.workflows.lifecycle.rules import reopen
+from batonpass.workflows.steps.guards import Guards
 from batonpass.workflows.steps.results import Results
 
 
@@ -21,6 +24,7 @@ class TasksStep:
     tasks: TaskRules
     budget: BudgetRules
     approvals: Approvals
+    guards: Guards
     results: Results
 
     async def __call__(self, step: RunTasks) -> None:
@@ -30,6 +34,10 @@ class TasksStep:
             by_id = {each.task_id: self._open(step, each) for each in step.assignments}
             for task in by_id.values():
                 task.after = [by_id[name].number for name in task.assignment.depends_on]
+                self.guards.note_checked(task)
+                inherited = self.tasks.artifacts_following(task)
+                follows = inherited and workflow.patched("artifacts-follow-tasks")
+                task.inherited = inherited if follows else {}
 
         tasks = self.tasks.of(step)
         await self.execution.until(

@@ -6,7 +6,14 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityCancellationType
 
-from batonpass.types.activities import DESCRIBE, TURN, DescribeInput, TurnInput, TurnResult
+from batonpass.types.activities import (
+    DESCRIBE,
+    STORE_OUTAGE_SECONDS,
+    TURN,
+    DescribeInput,
+    TurnInput,
+    TurnResult,
+)
 from batonpass.types.checkpoint import Checkpoint, Profile
 from batonpass.types.messages import AssistantMessage
 from batonpass.workflows.budget.component import Budgets, LimitReached
@@ -55,7 +62,7 @@ class Turns:
                 summaries.turn(state),
                 activity_id=f"turn-{turn.turn}-{state.transcript.length}",
                 abort=lambda: execution.aborted,
-                timeout=TURN_SECONDS,
+                timeout=TURN_SECONDS + STORE_OUTAGE_SECONDS,
                 retry_policy=RETRIES,
                 # A reply that arrives although it was cancelled is kept, and not paid for twice.
                 cancellation_type=ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,

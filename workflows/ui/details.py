@@ -75,7 +75,8 @@ def _overview(state: Checkpoint, condition: str, reason: str | None) -> Iterator
         yield f"Its requests are listed and answered at the root: {text(state.origin.root_id, 255)}"
     if state.ignored:
         last = state.ignored[-1]
-        yield f"**Ignored** at {_time(last.at)}: {text(last.name)}, as {text(last.cause, 300)}"
+        what = text(last.name) + (f" from {text(last.by)}" if last.by else "")
+        yield f"**Ignored** at {_time(last.at)}: {what}, as {text(last.cause, 300)}"
 
 
 def _request(request: Request) -> Iterator[str]:

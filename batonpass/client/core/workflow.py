@@ -7,10 +7,11 @@ same rules as the workflow does.
 from batonpass.workflows.approvals.rules import ApprovalRules
 from batonpass.workflows.children.reports import as_left
 from batonpass.workflows.children.rules import MAX_ID_BYTES, TaskRules
-from batonpass.workflows.lifecycle.copies import branch, family, rename
+from batonpass.workflows.lifecycle.copies import branch, rename
 from batonpass.workflows.lifecycle.rules import (
     child_result,
     conversation_key,
+    family,
     origin_of,
     requeue,
     result_of,
