@@ -101,3 +101,31 @@ async def test_continuing_as_new_posts_no_second_message_and_keeps_the_note(serv
         await run.approve(request.id)
         await run.result()
     assert (len(chat.posted), chat.updated) == (1, [("answered", {"message": 1})])
+
+
+async def test_on_settled_also_hears_what_an_answerer_or_an_always_decided(serve):
+    opened, settled = [], []
+
+    class Listening(Hooks):
+        def on_request(self, ctx, request):
+            opened.append(request.arguments["amount"])
+            return "posted"
+
+        def on_settled(self, ctx, decision, note):
+            settled.append((decision.arguments["amount"], decision.how, note))
+
+    def answerer(request, ctx):
+        return request.arguments["amount"] == 1 or None
+
+    agent = Agent("A", tools=[refunder()], answerer=answerer, hooks=Listening())
+    async with serve(agent, model=ScriptedModel({"A": [*refunds(1, 2, 3), "done"]})) as client:
+        run = await client.start("A", "Go.")
+        [request] = await run.wait()
+        await run.approve(request.id, always=True)
+        await run.result()
+    assert opened == [2]
+    assert sorted(settled) == [
+        (1, "answerer", None),
+        (2, "answered", "posted"),
+        (3, "always", None),
+    ]

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from batonpass import Agent, Budget, tool
+from batonpass import Agent, Budget, ModelSettings, tool
 from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
 from batonpass.types import Usage
@@ -232,3 +232,23 @@ async def test_the_clock_loses_no_time_when_an_agent_continues_as_new_or_is_park
         await continued.result()
     assert await seconds_at_start(continued.id) >= 0.1
     assert await seconds_at_start(parked.id) >= 0.1
+
+
+async def test_calls_that_run_one_by_one_keep_their_order_at_a_limit(serve):
+    order = []
+
+    @tool
+    async def debit() -> None:
+        order.append("debit")
+
+    settings = ModelSettings(parallel_tool_calls=False)
+    lead = Agent("A", tools=[debit], subagents=[Agent("Ship").delegate], model_settings=settings)
+    scripts = {
+        "A": [[call("debit"), call("Ship", input="go")], "done"],
+        "Ship": lambda _: order.append("ship") or "shipped",
+    }
+    async with serve(lead, model=ScriptedModel(scripts)) as client:
+        run = await client.start("A", "Go.", budget=Budget(max_tool_calls=0))
+        assert ((await run.result()).status, order) == ("incomplete", [])
+        await run.retry(budget=Budget(max_tool_calls=1))
+        assert ((await run.result()).status, order) == ("done", ["debit", "ship"])
