@@ -51,7 +51,11 @@ async def test_a_message_is_posted_despite_an_outage_and_updated_however_it_ends
     assert by_amount(request for request, _ in chat.posted) == asked
     ctx = chat.posted[0][1]
     assert (ctx.agent, ctx.root_id, ctx.metadata) == ("Leaf", run.id, {"channel": "ops"})
-    assert sorted(chat.updated) == [("answered", {"message": 1}), ("dropped", {"message": 2})]
+    assert dict(chat.updated) == {
+        "answered": {"message": 1},
+        "dropped": {"message": 2},
+        "answerer": None,
+    }
 
 
 async def test_a_hook_that_hangs_or_fails_neither_loses_nor_holds_up_the_request(serve):

@@ -1,4 +1,4 @@
-"""Budgets, in real trees. `rules/test_ledger.py` tries the orders in which messages can arrive."""
+"""Budgets, in real trees. `test_rules.py` tries the orders in which messages can arrive."""
 
 import asyncio
 import json
