@@ -34,7 +34,7 @@ async def why_stuck(run: Run[Any], tree: Tree) -> list[str]:
             who, work = brief(branch.agent if branch else agent.id), _work(branch, activity)
             converter = converter_for(run.client, agent.id)
             if awaited := await _waiting_for(converter, activity):
-                notes.append(f"{who} is held up at {work}, waiting for {cause(awaited)}")
+                notes.append(f"{who} waits for the store at {work}: {cause(awaited)}")
             elif failure := await _last_failure(converter, activity):
                 notes.append(f"{who} is on attempt {activity.attempt} at {work}, after: {failure}")
     return notes

@@ -16,6 +16,7 @@ from batonpass.types.usage import Usage
 __all__ = [
     "Decided", "Ended", "Event", "HandedOff", "MessageRead", "RequestOpened", "SignalIgnored",
     "Stalled", "Started", "ToolEnded", "ToolStarted", "TurnEnded", "TurnStarted", "Waiting",
+    "WasReset",
 ]  # fmt: skip
 
 
@@ -127,6 +128,8 @@ class SignalIgnored(BaseEvent):
     type: Literal["ignored"] = tag("ignored")
     name: str
     cause: str
+    by: str | None = None
+    """Who the answer or the message said that it was from."""
 
 
 class Stalled(BaseEvent):
@@ -134,6 +137,13 @@ class Stalled(BaseEvent):
 
     type: Literal["stalled"] = tag("stalled")
     cause: str
+
+
+class WasReset(BaseEvent):
+    """The workflow was reset in Temporal to this point, and goes on from here as a fork."""
+
+    type: Literal["reset"] = tag("reset")
+    reason: str | None = None
 
 
 class Ended(BaseEvent):
@@ -160,6 +170,7 @@ Event = Annotated[
     | Decided
     | SignalIgnored
     | Stalled
+    | WasReset
     | Ended,
     Field(discriminator="type"),
 ]

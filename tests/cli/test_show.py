@@ -1,14 +1,17 @@
 import asyncio
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 
-from batonpass import Agent, ModelError, tool
+from batonpass import Agent, ModelError, Refused, tool
 from batonpass.cli import main
 from batonpass.testing import ScriptedModel, call
 from tests.cli.terminals import terminal
+from tests.processes import free_port
 from tests.waiting import eventually, requests
 
 HOSTILE = "\x1b]0;title\x07[red]x[/]\n└─ approved \u202e"
@@ -151,6 +154,62 @@ async def test_it_says_what_holds_a_run_up(serve, batonpass, run_id):
         await shows(stuck, f"`batonpass worker APP --task-queue 'gpu {run_id}'`")
         await stuck.handle.terminate()
         await shows(stuck, "render() → OUTCOME UNKNOWN")
+
+
+async def test_an_ignored_answer_is_shown_with_its_author(serve, batonpass):
+    model = ScriptedModel({"A": [call("pay", note="it")]})
+    async with serve(Agent("A", tools=[pay]), model=model) as client:
+        run = await client.start("A", "go")
+        await run.wait()
+        with pytest.raises(Refused):
+            await run.approve("no-such-request", by="ana")
+        assert "ignored answer from ana: " in await batonpass("show", run.id)
+
+
+async def test_it_names_the_cause_when_the_store_is_wrong_or_away(serve, command, tmp_path):
+    @tool
+    def read() -> str:
+        return "x" * 200_000
+
+    limited = ModelError("slow down", retryable=True, retry_after=50)
+    async with serve(
+        Agent("A", tools=[read]), model=ScriptedModel({"A": [call("read"), limited]})
+    ) as client:
+        run = await client.start("A", "go")
+
+        async def is_held_up():
+            return "slow down" in (await command("show", run.id)).stdout
+
+        await eventually(is_held_up)
+        for store, cause in [
+            (f"sqlite:///{tmp_path / 'other.db'}", "the same BATONPASS_STORE"),
+            (f"postgresql://127.0.0.1:{free_port()}/away", "refused"),
+        ]:
+            done = await command("show", run.id, BATONPASS_STORE=store)
+            assert "turn 1 → read" in done.stdout and "slow down" in done.stdout
+            assert done.exit_code == 1 and cause in done.stderr
+
+
+async def test_it_says_that_a_step_waits_for_the_store(serve, command, tmp_path):
+    lock = sqlite3.connect(tmp_path / "store.db", isolation_level=None)
+
+    @tool
+    async def read() -> str:
+        lock.execute("BEGIN IMMEDIATE")
+        return "x" * 200_000
+
+    async with serve(
+        Agent("A", tools=[read]), model=ScriptedModel({"A": [call("read"), "Done."]})
+    ) as client:
+        await client.store.check()
+        run = await client.start("A", "go")
+
+        async def says_so():
+            return "A waits for the store at read: " in (await command("show", run.id)).stdout
+
+        with closing(lock):
+            await eventually(says_so)
+        assert (await run.result()).output == "Done."
 
 
 async def test_follow_redraws_while_an_agent_is_sent_a_message_and_cancelled(serve, app, batonpass):

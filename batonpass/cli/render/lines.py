@@ -93,7 +93,10 @@ def phrase(event: Event) -> Text:
             request = event.decision.request
             return Text.assemble(f"{request.kind} {request.id} ", verdict(event.decision))
         case events.SignalIgnored():
-            return Text(f"ignored {brief(event.name)}: {cause(event.cause)}", "yellow")
+            signal = brief(event.name) + _by(event.by, "from")
+            return Text(f"ignored {signal}: {cause(event.cause)}", "yellow")
+        case events.WasReset():
+            return Text(f"is reset to this point{_after_colon(event.reason)}", "yellow")
         case events.Stalled():
             return Text(f"is stalled, since its worker failed: {cause(event.cause)}", "red")
         case events.Ended():

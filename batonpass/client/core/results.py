@@ -1,5 +1,6 @@
 """Waiting for a run's result, or for the reason why it has none."""
 
+import logging
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,12 +10,17 @@ from temporalio.exceptions import CancelledError, TerminatedError
 
 from batonpass.client.core import keys
 from batonpass.client.core.connection import Connection
+from batonpass.client.core.executions import backwards
 from batonpass.client.core.lookup import Handle, found
-from batonpass.client.core.records import attributes_of, cancel_reason, kind_of
+from batonpass.client.core.records import attributes_of, cancel_reason, fetch, kind_of
+from batonpass.client.core.replayer import state_of
+from batonpass.client.core.workflow import result_of
 from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, RunFailed
 from batonpass.types.payloads import unpack
 from batonpass.types.result import Result
+
+logger = logging.getLogger("batonpass")
 
 
 async def result_of_run(client: Connection, handle: Handle, output_type: Any) -> Result[Any]:
@@ -29,9 +35,32 @@ async def result_of_run(client: Connection, handle: Handle, output_type: Any) ->
             ending = f": {reason}" if reason else "."
             raise RunFailed(f"Run {handle.id} was {status}{ending}", status) from None
         raise RunFailed(getattr(error.cause, "message", str(error))) from error
-    result = unpack(raw, Result)
+    result = await filled_in(client, handle.id, unpack(raw, Result))
     if result.status == "done" and result.output is not None and output_type not in (None, str):
         result.output = _typed(result, output_type, handle.id)
+    return result
+
+
+async def filled_in(
+    client: Connection, run_id: str, result: Result[Any], execution: str | None = None
+) -> Result[Any]:
+    """The result with the bulky parts that it left out, which are taken from the run's checkpoint.
+
+    If that cannot be read, the status and the output still can. `omitted` then names the rest.
+    """
+    if not result.omitted:
+        return result
+    try:
+        # An incomplete run may have been retried since it gave this result.
+        async for record in backwards(client, await fetch(client, run_id, execution)):
+            if record.status == "completed":
+                state = await state_of(client, record, to_read=True)
+                whole = result_of(state, result.status == "done", result.reason, result.limit)
+                filled = {name: value for name, value in whole if name in result.omitted}
+                return result.model_copy(update=filled | {"omitted": []})
+    except BatonpassError as error:
+        missing = ", ".join(result.omitted)
+        logger.warning("The result of %s lacks its %s. %s", run_id, missing, error)
     return result
 
 

@@ -2,17 +2,21 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from pydantic import ValidationError
 from temporalio.api.history.v1 import HistoryEvent
 
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import found
-from batonpass.client.core.records import Record, attributes_of, decode, kind_of, payloads_in
+from batonpass.client.core.records import Record, attributes_of, decode, kind_of, payloads_in, read
+from batonpass.client.core.results import filled_in
 from batonpass.client.events.reader import EventReader, time_of
 from batonpass.types.errors import ConfigError
 from batonpass.types.events import Event
+from batonpass.types.result import Result
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,12 @@ class Feed:
         if is_stored and self.reading.unreadable is not None:
             await client.store.check()  # This fails at once, where decoding waits out an outage.
         await decode(client, self.run_id, entry)
+        if kind_of(entry) == "workflow_execution_completed" and not self._reader.position:
+            payloads = attributes_of(entry).result
+            with suppress(ValidationError):  # The event reader reports this.
+                if "tasks" in (result := read(payloads, Result)).omitted:
+                    result = await filled_in(client, self.run_id, result, self.execution)
+                    payloads.payloads[0].data = result.encode()
 
     def _add(self, entry: HistoryEvent) -> None:
         kind, body = kind_of(entry), attributes_of(entry)

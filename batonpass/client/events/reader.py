@@ -37,6 +37,7 @@ from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 
 ACTIVITY_LOSSES = ("activity_task_failed", "activity_task_timed_out", "activity_task_canceled")
+RESET = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
 WORKERS_FAULTS = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
@@ -92,6 +93,8 @@ class EventReader:
             yield from self._memo(RequestMemo.model_validate_json(data))
         elif kind == "workflow_execution_cancel_requested":
             self._cancel_reason = cancel_reason(body)
+        elif kind == "workflow_task_failed" and body.cause == RESET:
+            yield events.WasReset(**self._here(), reason=body.failure.message or None)
         elif kind == "workflow_task_failed" and body.cause in WORKERS_FAULTS:
             yield events.Stalled(**self._here(), cause=message_of(body.failure))
         elif ending := self._ending(kind, body):
@@ -201,7 +204,9 @@ class EventReader:
         for request in memo.requests:
             yield events.RequestOpened(**self._here(request), request=request)
         for ignored in memo.ignored:
-            yield events.SignalIgnored(**self._here(), name=ignored.name, cause=ignored.cause)
+            yield events.SignalIgnored(
+                **self._here(), name=ignored.name, cause=ignored.cause, by=ignored.by
+            )
 
     def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:
         match kind.removeprefix("workflow_execution_"):
