@@ -1,13 +1,14 @@
 """A result that left out its bulky parts."""
 
-
-from batonpass import Agent, Budget, Client, tool
+from batonpass import Agent, Client, tool
 from batonpass.testing import ScriptedModel, call
+
+LARGE = 2_000_000
 
 
 @tool
 def read() -> str:
-    return "x" * 300_000
+    return "x" * LARGE
 
 
 async def test_its_artifacts_are_filled_in_and_its_output_needs_no_store(
@@ -19,7 +20,7 @@ async def test_its_artifacts_are_filled_in_and_its_output_needs_no_store(
         run = await client.start("A", "go")
         await run.handle.result()
     result = await run.result()
-    assert (result.omitted, [len(each.value) for each in result.artifacts]) == ([], [300_000])
+    assert (result.omitted, [len(each.value) for each in result.artifacts]) == ([], [LARGE])
 
     other = await Client.connect(temporal_address, store=f"sqlite:///{tmp_path / 'other.db'}")
     result = await other.get(run.id).result()
@@ -29,11 +30,17 @@ async def test_its_artifacts_are_filled_in_and_its_output_needs_no_store(
 
 
 async def test_its_ended_event_has_the_tasks_that_never_started(serve):
-    calls = [call("B", input="one"), call("B", input="two")]
-    model = ScriptedModel({"A": [calls, "Done."], "B": ["x" * 300_000]})
-    async with serve(Agent("A", subagents=[Agent("B").delegate]), model=model) as client:
-        run = await client.start("A", "go", budget=Budget(max_children=1))
-        assert b'"omitted":["' in (await run.handle.result()).payload.data
-    assert len((await run.result()).tasks) == 2
+    tasks = [
+        {"id": "long", "agent": "B", "prompt": "long"},
+        {"id": "fails", "agent": "C", "prompt": "fails"},
+        {"id": "skipped", "agent": "B", "prompt": "skipped", "depends_on": ["fails"]},
+    ]
+    model = ScriptedModel({"A": [call("plan", tasks=tasks), "Done."], "B": ["x" * LARGE]})
+    async with serve(
+        Agent("A", planner=True, team=[Agent("B"), Agent("C")]), model=model
+    ) as client:
+        run = await client.start("A", "go")
+        assert "tasks" in json.loads((await run.handle.result()).payload.data)["omitted"]
+    assert len((await run.result()).tasks) == 3
     ended = [event async for event in run.events()][-1]
-    assert [task.number for task in ended.tasks] == [2]
+    assert [task.id for task in ended.tasks] == ["skipped"]

@@ -48,17 +48,24 @@ async def tree(client: Connection, latest: Record) -> list[Record]:
                 started.workflow_execution.workflow_id,
                 started.workflow_execution.run_id,
             )
-            final = ended_with.get(started.initiated_event_id) or await last_execution(
+            last = ended_with.get(started.initiated_event_id) or await last_execution(
                 client, run_id, first
             )
-            child = await retained(client, run_id, final)
-            if child:
-                records += [each async for each in backwards(client, child)][::-1]
-            # The index lags, so what it named may have continued as new.
-            while child and child.status == "continued_as_new":
-                if child := await retained(client, run_id, child.end.new_execution_run_id):
-                    records.append(child)
+            records += await _between(client, run_id, first, last)
     return records
+
+
+async def _between(client: Connection, run_id: str, first: str, last: str) -> list[Record]:
+    """A child's retained executions. A reset, or retention, can part `first` from `last`."""
+    records: dict[str, Record] = {}
+    execution: str | None = first
+    while record := await retained(client, run_id, execution):
+        records[record.execution] = record
+        execution = getattr(record.end, "new_execution_run_id", None)
+    if last not in records and (record := await retained(client, run_id, last)):
+        later = [each async for each in backwards(client, record)]
+        records |= {each.execution: each for each in reversed(later)}
+    return list(records.values())
 
 
 async def last_execution(client: Connection, run_id: str, first: str) -> str:

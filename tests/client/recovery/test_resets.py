@@ -39,12 +39,13 @@ async def test_show_events_export_and_retry_cope(serve, command, tmp_path, suffi
         [new] = await run.wait(30, besides=[old.id])
 
         shown = (await command("show", run.id)).stdout
-        assert "is reset to this point: a slip" in shown, shown
+        assert ("is terminated: a slip" if suffix else "is reset to this point: a slip") in shown
         assert [new.id in line for line in shown.splitlines() if "OPEN" in line] == [True], shown
         assert "running" not in shown, shown
         await run.export(tmp_path / "run.json")
         replayed = json.loads((await command("replay", tmp_path / "run.json", "--json")).stdout)
-        assert "reset" in [event["type"] for event in replayed["events"]]
+        reasons = {each["type"] for each in replayed["events"] if each.get("reason") == "a slip"}
+        assert reasons == ({"ended", "reset"} if suffix else {"reset"})
 
         await run.cancel()
         await ended(run, "cancelled")
