@@ -1,5 +1,7 @@
 """A result that left out its bulky parts."""
 
+import json
+
 from batonpass import Agent, Client, tool
 from batonpass.testing import ScriptedModel, call
 

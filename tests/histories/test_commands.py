@@ -40,8 +40,6 @@ def activity(body, name, payloads):
     return ids_in(*payloads) | {
         "name": name,
         "id": body.activity_id,
-        "timeout": body.start_to_close_timeout.seconds,
-        "heartbeat": body.heartbeat_timeout.seconds,
         "attempts": body.retry_policy.maximum_attempts,
         "not retried after": list(body.retry_policy.non_retryable_error_types),
     }

@@ -192,7 +192,7 @@ async def test_a_retry_goes_on_from_the_last_of_many_executions(serve):
     world = World({"Top": [call("Leaf", input="go"), "Done."], "Leaf": [*lines, "Done."]})
     world.down = {("Leaf", 8), ("Top", 2)}
     top = world.agent("Top", world.agent("Leaf"))
-    async with serve(top, model=world, max_history_events=40) as client:
+    async with serve(top, model=world, max_history_events=30) as client:
         run = await client.start("Top", "go")
         await ended(run)
         assert count(await histories(client, run.id), "workflow_execution_continued_as_new") > 1
