@@ -1,6 +1,6 @@
 """The built-in model providers, and the protocol for writing another."""
 
-from batonpass.activities.providers import Anthropic, OpenAIChat, OpenAIResponses
+from batonpass.activities.providers import Anthropic, OpenAIChat, OpenAIResponses, PydanticAI
 from batonpass.agents.model import Model, ModelReply, ModelRequest, ToolSpec
 
 __all__ = [
@@ -10,5 +10,6 @@ __all__ = [
     "ModelRequest",
     "OpenAIChat",
     "OpenAIResponses",
+    "PydanticAI",
     "ToolSpec",
 ]

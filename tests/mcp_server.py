@@ -59,8 +59,8 @@ server.add_tool(lambda: "plain", name="files_read")
 
 def guarded(app):
     async def guard(scope, receive, send):
-        given = dict(scope.get("headers", ())).get(b"authorization", b"").decode()
-        allowed = scope["type"] != "http" or given == f"Bearer {os.environ['TOKEN']}"
+        sent = dict(scope.get("headers", ())).get(b"authorization", b"").decode()
+        allowed = scope["type"] != "http" or sent == f"Bearer {os.environ['TOKEN']}"
         await (app if allowed else Response(status_code=401))(scope, receive, send)
 
     return guard

@@ -5,11 +5,12 @@ from batonpass.activities.providers.base import HttpModel
 from batonpass.activities.providers.chat import OpenAIChat
 from batonpass.activities.providers.connections import pool
 from batonpass.activities.providers.presets import PRESETS
+from batonpass.activities.providers.pydantic_ai import PydanticAI
 from batonpass.activities.providers.responses import OpenAIResponses
 from batonpass.agents.model import Model
 from batonpass.types.errors import ConfigError
 
-__all__ = ["Anthropic", "OpenAIChat", "OpenAIResponses", "pool", "resolve"]
+__all__ = ["Anthropic", "OpenAIChat", "OpenAIResponses", "PydanticAI", "pool", "resolve"]
 
 FORMATS: dict[str, type[HttpModel]] = {
     "chat": OpenAIChat,
@@ -21,11 +22,15 @@ FORMATS: dict[str, type[HttpModel]] = {
 def resolve(name: str) -> Model:
     """The model called `PROVIDER:MODEL`, with its key and URL checked."""
     provider, _, model_name = name.strip().partition(":")
-    if provider not in PRESETS:
+    model: HttpModel | PydanticAI
+    if provider == PydanticAI.provider:
+        model = PydanticAI(model_name)
+    elif provider in PRESETS:
+        model = FORMATS[PRESETS[provider].format](model_name, provider=provider)
+    else:
         raise ConfigError(
             f"The model {name!r} has an unknown provider. "
-            f"Write PROVIDER:MODEL, with one of: {', '.join(PRESETS)}."
+            f"Write PROVIDER:MODEL, with one of: {', '.join(PRESETS)}, {PydanticAI.provider}."
         )
-    model = FORMATS[PRESETS[provider].format](model_name, provider=provider)
     model.check()
     return model

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from batonpass.activities.providers import failures
-from batonpass.activities.providers.base import Body, Draft, HttpModel
+from batonpass.activities.providers.base import Body, HttpModel
 from batonpass.activities.providers.history import Item, Result
+from batonpass.activities.providers.reply import RawReply
 from batonpass.activities.providers.schemas import Schema
-from batonpass.activities.providers.stream import Events
+from batonpass.activities.providers.transport import Events
 from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ModelError
 from batonpass.types.messages import Call
@@ -93,12 +94,14 @@ class Anthropic(HttpModel):
             blocks = [{"type": "text", "text": text}, *uses] if text else uses
         return [{"role": "assistant", "content": blocks}]
 
-    async def read(self, events: Events, body: Body) -> Draft:
+    async def read_stream(self, events: Events, body: Body) -> RawReply:
         message: Item = {}
         usage: Item = {}
         blocks: dict[int, Item] = {}
         pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         async for event in events:
+            if event.get("error"):
+                raise failures.from_event(event["error"])
             match event.get("type"):
                 case "message_start":
                     message = event["message"]
@@ -116,14 +119,17 @@ class Anthropic(HttpModel):
                 case "message_stop" if message.get("stop_reason"):
                     for (index, name), parts in pieces.items():
                         blocks[index][name] = (blocks[index].get(name) or "") + "".join(parts)
-                    return _draft(message, list(blocks.values()), usage)
+                    return _reply(message, list(blocks.values()), usage)
         raise failures.cut_short()
 
+    def read_whole(self, reply: Item, body: Body) -> RawReply:
+        return _reply(reply, reply["content"], reply.get("usage") or {})
 
-def _draft(message: Item, blocks: list[Item], usage: Item) -> Draft:
+
+def _reply(message: Item, blocks: list[Item], usage: Item) -> RawReply:
     read = usage.get("cache_read_input_tokens") or 0
     written = usage.get("cache_creation_input_tokens") or 0
-    draft = Draft(
+    reply = RawReply(
         text="".join(block["text"] for block in blocks if block["type"] == "text"),
         calls=[
             {
@@ -144,17 +150,21 @@ def _draft(message: Item, blocks: list[Item], usage: Item) -> Draft:
         id=message.get("id"),
         model=message.get("model"),
     )
-    match message["stop_reason"]:
+    match reason := message["stop_reason"]:
+        case "end_turn" | "stop_sequence" | "tool_use":
+            reply.announces_calls = reason == "tool_use"
         case "max_tokens" | "pause_turn":
-            draft.stop = "length"
+            reply.stop = "length"
         case "refusal":
-            draft.stop = "refusal"
-            draft.text = (message.get("stop_details") or {}).get("explanation") or draft.text
+            reply.stop = "refusal"
+            reply.text = (message.get("stop_details") or {}).get("explanation") or reply.text
         case "model_context_window_exceeded":
-            raise ModelError("the reply ran into the end of the context", context_overflow=True)
+            raise failures.out_of_context()
         case "schema_enforcement_failed":
             raise ModelError("the reply did not fit the output schema", retryable=True)
-    return draft
+        case _:
+            raise failures.stopped(reason)
+    return reply
 
 
 def _state(blocks: list[Item]) -> list[Item] | None:

@@ -1,45 +1,30 @@
 """What the wire formats share: settings, the course of one attempt, and safe errors."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import httpx
 
-from batonpass.activities.providers import schemas, stream
+from batonpass.activities.providers import failures, schemas, transport
 from batonpass.activities.providers.connections import pool
 from batonpass.activities.providers.endpoint import Endpoint
 from batonpass.activities.providers.history import History, Item, Result, encode
 from batonpass.activities.providers.presets import PRESETS
+from batonpass.activities.providers.reply import RawReply
 from batonpass.agents.model import ModelReply, ModelRequest
-from batonpass.types.base import shorten
 from batonpass.types.errors import ConfigError, ModelError
 from batonpass.types.messages import Call
-from batonpass.types.usage import Usage
 
 Body = dict[str, Any]
 
 # What reading raises when an event is not of the shape that its format promises.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-
-
-@dataclass
-class Draft:
-    """A reply as it was read, before its text is made safe to store."""
-
-    text: str = ""
-    calls: list[dict[str, str]] = field(default_factory=list)
-    """The fields of each `Call`."""
-    usage: Usage = field(default_factory=Usage)
-    stop: Literal["end", "length", "refusal"] = "end"
-    state: Any = None
-    """Comes back to `assistant_items`, for as long as the provider would accept it."""
-    id: str | None = None
-    model: str | None = None
+# No context is smaller than this, so a shorter conversation cannot have been cut.
+_SMALLEST_CONTEXT = 1024
 
 
 class HttpModel(ABC):
@@ -80,7 +65,7 @@ class HttpModel(ABC):
         self.model = model.strip()
         if not self.model:
             raise ConfigError(f"The model has no name. Write {self._provider}:MODEL.")
-        self._preset = PRESETS[self._provider]
+        self._preset = PRESETS[self._provider].for_model(self.model)
         self._api_key = api_key
         self._base_url = base_url
         self._http_client = http_client
@@ -111,14 +96,8 @@ class HttpModel(ABC):
             cause = f"{type(error).__name__}: {error}".removesuffix(": ")
             failure = ModelError(f"the connection failed ({cause})", retryable=True)
         # A new error, raised outside the handler, so that no chained one carries a secret.
-        line = " ".join(endpoint.redact(str(failure)).split())
-        line = "".join(filter(str.isprintable, shorten(line, 1500)))
-        raise ModelError(
-            f"{self.name} at {endpoint.url.netloc.decode()}: {line}",
-            retryable=failure.retryable,
-            retry_after=failure.retry_after,
-            context_overflow=failure.context_overflow,
-        )
+        source = f"{self.name} at {endpoint.url.netloc.decode()}"
+        raise failures.for_history(source, endpoint.redact(str(failure)), failure)
 
     @abstractmethod
     def body(self, request: ModelRequest, instructions: str, schema: schemas.Schema | None) -> Body:
@@ -131,8 +110,12 @@ class HttpModel(ABC):
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]: ...
 
     @abstractmethod
-    async def read(self, events: stream.Events, body: Body) -> Draft:
+    async def read_stream(self, events: transport.Events, body: Body) -> RawReply:
         """Read up to the format's last event, and fail if it never comes."""
+
+    @abstractmethod
+    def read_whole(self, reply: Item, body: Body) -> RawReply:
+        """Read a reply that came as one JSON object."""
 
     def format_headers(self, body: Body) -> dict[str, str]:
         return {}
@@ -154,16 +137,24 @@ class HttpModel(ABC):
         # With the messages as the last field, the history's bytes go in before its closing "]}".
         opening = body.pop(self.messages_field, [])
         head = encode(body | {self.messages_field: opening})[:-2] + (b"," if opening else b"")
-        content, seal = history.between(head, b"]}"), history.seal()
+        content, digest = history.between(head, b"]}"), history.digest()
 
-        headers = httpx.Headers(stream.HEADERS | self.format_headers(body))
+        accept = transport.EVENT_STREAM if body.get("stream") else "application/json"
+        headers = httpx.Headers({"Content-Type": "application/json", "Accept": accept})
+        headers.update(self.format_headers(body))
         headers.update(endpoint.headers)
-        async with (
-            nullcontext(self._http_client) if self._http_client else pool() as client,
-            stream.post(client, endpoint.url, headers, content) as events,
-        ):
+        async with nullcontext(self._http_client) if self._http_client else pool() as client:
             try:
-                return _finish(await self.read(events, body), seal)
+                async with transport.post(client, endpoint.url, headers, content) as sent:
+                    if isinstance(sent, dict):
+                        raw = self.read_whole(sent, body)
+                    else:
+                        raw = await self.read_stream(sent, body)
+                if self._preset.cuts_silently:
+                    _check_all_was_read(request, raw.usage.input_tokens)
+                return raw.finish(digest)
+            except OSError:
+                raise  # A refused certificate is also a ValueError.
             except _MALFORMED as error:
                 raise ModelError(
                     f"the reply is not in the {self._preset.format} format "
@@ -175,12 +166,7 @@ class HttpModel(ABC):
         origin = [self.name, endpoint.public_url]
         if bound := self._preset.binds_reasoning:
             origin += [encode(body.get(part)).decode() for part in ("system", "tools", "messages")]
-        history: History | None = request.memo.pop("history", None)
-        if not (history and history.leads_to(request.messages, origin)):
-            history = History(self, origin, bound=bound)
-        history.extend_to(request.messages)
-        request.memo["history"] = history
-        return history
+        return History.of(request, self, origin, bound=bound)
 
     def _head(self, endpoint: Endpoint, request: ModelRequest) -> Body:
         enforces = self._structured_output
@@ -191,15 +177,18 @@ class HttpModel(ABC):
             schema = schemas.enforceable(request.output_schema) if enforces else None
             if schema is None:
                 instructions += "\n\n" + schemas.as_instructions(request.output_schema)
+        request = replace(request, tools=[schemas.acceptable(tool) for tool in request.tools])
         settings = request.settings
         body = {
             "model": self.model,
-            "stream": True,
+            "stream": settings.stream,
             "temperature": settings.temperature,
             "top_p": settings.top_p,
             **self.body(request, instructions.strip(), schema),
         }
         merged = _merge(body, settings.extra)
+        if not merged["stream"]:
+            merged["stream_options"] = None  # OpenAI refuses it without a stream.
         return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -211,24 +200,13 @@ def _merge(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Body:
     return merged
 
 
-def _finish(draft: Draft, seal: str) -> ModelReply:
-    parts = [draft.text, draft.calls, draft.state, draft.id, draft.model]
-    # Through UTF-16, which joins a pair that was split between events and replaces a lone half.
-    encoded = json.dumps(parts, ensure_ascii=False).encode("utf-16", "surrogatepass")
-    text, calls, state, response_id, model = json.loads(encoded.decode("utf-16", "replace"))
-    return ModelReply(
-        text=text,
-        calls=[Call(**call | {"arguments": _arguments(call, draft)}) for call in calls],
-        usage=draft.usage,
-        stop=draft.stop,
-        # Reasoning that was cut off is unsigned, or lacks the item that must follow it.
-        native={"seal": seal, "state": state} if state and draft.stop == "end" else None,
-        response_id=response_id,
-        response_model=model,
-    )
-
-
-def _arguments(call: Mapping[str, str], draft: Draft) -> str:
-    """A finished call with nothing written takes no arguments."""
-    written = call["arguments"]
-    return "{}" if draft.stop == "end" and not written.strip() else written
+def _check_all_was_read(request: ModelRequest, input_tokens: int) -> None:
+    """Every word takes at least one token, so fewer tokens than words means that some were cut."""
+    texts = [request.instructions, *(message.text for message in request.messages)]
+    words = sum(len(text.split()) for text in texts)
+    if 0 < input_tokens < words and words > _SMALLEST_CONTEXT:
+        raise ModelError(
+            f"the server read only {input_tokens} tokens of {words} words, and dropped the rest. "
+            "Give it a longer context, with OLLAMA_CONTEXT_LENGTH.",
+            context_overflow=True,
+        )

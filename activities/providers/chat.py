@@ -7,18 +7,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from batonpass.activities.providers import failures
-from batonpass.activities.providers.base import Body, Draft, HttpModel
+from batonpass.activities.providers.base import Body, HttpModel
 from batonpass.activities.providers.history import Item, Result, is_object
+from batonpass.activities.providers.presets import NO_SIGNATURE
+from batonpass.activities.providers.reply import RawReply, Stop, output_tokens
 from batonpass.activities.providers.schemas import Schema
-from batonpass.activities.providers.stream import DONE, Events
+from batonpass.activities.providers.transport import DONE, Events
 from batonpass.agents.model import ModelRequest
-from batonpass.types.errors import ModelError
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
-# From OpenRouter and DeepSeek.
-_FAILED = ("error", "insufficient_system_resource")
+# The finish reasons that hosts are known to give. Any other is a failed attempt.
+_FOR_CALLS = ("tool_calls", "tool_call", "function_call", "tool_use")
+_ENDED = ("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", *_FOR_CALLS)
+_CUT = ("length", "max_tokens")
+_OUT_OF_CONTEXT = ("model_length", "model_context_window_exceeded")
+_REFUSED = ("content_filter", "refusal", "safety", "sensitive", "recitation", "prohibited_content")
 
 
 class OpenAIChat(HttpModel):
@@ -54,8 +59,10 @@ class OpenAIChat(HttpModel):
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
         reasoning = state["message"] if state else {}
-        message = {"role": "assistant", "content": text or None}
+        message: Item = {"role": "assistant", "content": text or None}
         message |= {**self._preset.message_filler, **reasoning}
+        if details := self._details(reasoning.get("reasoning_details", []), calls):
+            message["reasoning_details"] = details
         extras = dict(enumerate(state["calls"] if state else ()))
         tool_calls = [
             {
@@ -68,16 +75,34 @@ class OpenAIChat(HttpModel):
         ]
         return [{**message, "tool_calls": tool_calls} if calls else message]
 
-    async def read(self, events: Events, body: Body) -> Draft:
+    async def read_stream(self, events: Events, body: Body) -> RawReply:
         reader = _Reader()
         async for chunk in events:
             if chunk is DONE and reader.began:
-                return reader.draft()
+                return reader.reply()
             reader.add(chunk)
         # Some servers never say [DONE]. Nothing comes after the reason and the usage.
         if reader.finish_reason and reader.usage:
-            return reader.draft()
+            return reader.reply()
         raise failures.cut_short()
+
+    def read_whole(self, reply: Item, body: Body) -> RawReply:
+        """A whole reply is read as a stream of one chunk."""
+        choice = reply["choices"][0]
+        message = choice["message"]
+        calls = [call | {"index": n} for n, call in enumerate(message.get("tool_calls") or ())]
+        reader = _Reader()
+        reader.add(reply | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
+        return reader.reply()
+
+    def _details(self, details: list[Item], calls: Sequence[Call]) -> list[Item]:
+        """OpenRouter finds a call's signature by the call's id, which we may have replaced."""
+        ids = {call.provider_id: call.id for call in reversed(calls) if call.provider_id}
+        details = [d | {"id": ids[d["id"]]} if d.get("id") in ids else d for d in details]
+        if calls and not details and self._preset.signs_calls_in_details:
+            placeholder = {"data": NO_SIGNATURE, "format": "google-gemini-v1", "id": calls[0].id}
+            return [{"type": "reasoning.encrypted", **placeholder}]
+        return details
 
 
 @dataclass
@@ -105,35 +130,42 @@ class _Reader:
         self._model: str | None = None
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
         self._details: list[Item] = []
+        self._extra: Item = {}
         self._calls: list[_OpenCall] = []
         self._call_at: dict[int | None, _OpenCall] = {}
 
     def add(self, chunk: Item) -> None:
         self._id = chunk.get("id") or self._id
         self._model = chunk.get("model") or self._model
-        self.usage = chunk.get("usage") or self.usage
-        for choice in chunk.get("choices") or ():
-            if choice.get("index"):
-                continue
+        self.usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or self.usage
+        choices = [choice for choice in chunk.get("choices") or () if not choice.get("index")]
+        for choice in choices:
             self.began = True
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
-            if choice.get("error"):
-                raise failures.from_event(choice["error"])
+            # OpenRouter may report Gemini's broken call as an ordinary stop.
+            if choice.get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":
+                self.finish_reason = choice["native_finish_reason"]
+        for error in filter(None, (each.get("error") for each in (chunk, *choices))):
+            failure = failures.from_event(error)
+            # OpenRouter adds an error to a reply that only reached its limit of output tokens.
+            if self.finish_reason != "length" or failure.retryable or failure.context_overflow:
+                raise failure
+        for choice in choices:
             delta = choice.get("delta") or {}
             for name in ("content", "refusal", *_REASONING_FIELDS):
                 if delta.get(name):
-                    self._texts[name].append(delta[name])
+                    self._texts[name].append(_text_of(delta[name]))
+            if delta.get("extra_content"):
+                self._extra = {"extra_content": delta["extra_content"]}
             for detail in delta.get("reasoning_details") or ():
                 self._add_detail(detail)
             for call in delta.get("tool_calls") or ():
                 self._add_call(call)
 
-    def draft(self) -> Draft:
-        if self.finish_reason in _FAILED:
-            raise ModelError(f"the reply stopped with {self.finish_reason!r}", retryable=True)
+    def reply(self) -> RawReply:
         texts = {name: "".join(parts) for name, parts in self._texts.items()}
         cache = self.usage.get("prompt_tokens_details") or {}
-        draft = Draft(
+        reply = RawReply(
             text=texts.get("refusal") or texts.get("content", ""),
             calls=[
                 {"provider_id": call.id, "name": call.name, "arguments": "".join(call.arguments)}
@@ -141,24 +173,23 @@ class _Reader:
             ],
             usage=Usage(
                 input_tokens=self.usage.get("prompt_tokens") or 0,
-                output_tokens=self.usage.get("completion_tokens") or 0,
+                output_tokens=output_tokens(self.usage, "prompt_tokens", "completion_tokens"),
                 cache_read_tokens=cache.get("cached_tokens") or 0,
                 cache_write_tokens=cache.get("cache_write_tokens") or 0,
             ),
+            stop="refusal" if "refusal" in texts else _stop(self.finish_reason),
+            announces_calls=self.finish_reason.lower() in _FOR_CALLS,
             id=self._id,
             model=self._model,
         )
-        if "refusal" in texts or self.finish_reason.startswith("content_filter"):
-            draft.stop = "refusal"
-        elif self.finish_reason == "length":
-            draft.stop = "length"
         reasoning: Item = {name: texts[name] for name in _REASONING_FIELDS if name in texts}
         if self._details:  # They repeat the reasoning, with its signatures.
             reasoning = {"reasoning_details": self._details}
+        reasoning |= self._extra
         extras = [call.extra for call in self._calls]
         if reasoning or any(extras):
-            draft.state = {"message": reasoning, "calls": extras if any(extras) else []}
-        return draft
+            reply.state = {"message": reasoning, "calls": extras if any(extras) else []}
+        return reply
 
     def _add_call(self, delta: Item) -> None:
         function = delta.get("function") or {}
@@ -185,3 +216,23 @@ class _Reader:
             last |= {key: value for key, value in detail.items() if value} | {part: joined}
         else:
             self._details.append(detail)
+
+
+def _stop(finish_reason: str) -> Stop:
+    reason = finish_reason.lower()
+    if reason in _ENDED:
+        return "end"
+    if reason in _CUT:
+        return "length"
+    if reason.startswith(_REFUSED):  # Gemini adds the name of the filter.
+        return "refusal"
+    if reason in _OUT_OF_CONTEXT:
+        raise failures.out_of_context()
+    raise failures.stopped(finish_reason)
+
+
+def _text_of(content: str | list[Item]) -> str:
+    """Mistral sends a list of parts, of which some are its thinking."""
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content if part["type"] == "text")

@@ -1,10 +1,11 @@
-"""Where a model is served, the credentials for it, and keeping them out of sight."""
+"""Where a model is hosted, the credentials for it, and keeping them out of sight."""
 
 import logging
 import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from urllib.request import getproxies_environment
 
 import httpx
 
@@ -67,12 +68,12 @@ class Endpoint:
             _urls_with_queries.add(self.url)
             logging.getLogger("httpx").addFilter(_hide_queries)
 
-        basic = b64encode(f"{base.username}:{base.password}".encode()).decode()
-        given = {header: _variable(each) for header, each in preset.header_variables.items()}
-        given["Authorization"] = f"Basic {basic}" if base.userinfo else key and f"Bearer {key}"
-        given |= {header: value.strip() for header, value in headers.items()}
+        basic = _basic(base)
+        wanted = {header: _variable(each) for header, each in preset.header_variables.items()}
+        wanted["Authorization"] = f"Basic {basic}" if base.userinfo else key and f"Bearer {key}"
+        wanted |= {header: value.strip() for header, value in headers.items()}
         self.headers = httpx.Headers()
-        for header, value in given.items():
+        for header, value in wanted.items():
             if not re.fullmatch(r"[ -~]*", value):
                 raise ConfigError(f"The header {header} of {name} must be one line of ASCII.")
             if value:
@@ -81,14 +82,25 @@ class Endpoint:
         self._secrets = {key, base.password or base.username, basic, *base.params.values()}
         self._secrets |= {word for value in headers.values() for word in value.split()[-1:]}
         self._secrets |= {pair.partition("=")[2] for pair in base.query.decode().split("&")}
+        for proxy in getproxies_environment().values():
+            if (url := _parse(proxy if "://" in proxy else f"http://{proxy}")) and url.userinfo:
+                self._secrets |= {url.password or url.username, _basic(url)}
 
     def redact(self, text: str) -> str:
-        """Servers quote the credentials that they refuse, whole or partly masked."""
-        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
-            # A short one, such as the "x" that a local server takes, is also part of many words.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b"
-            text = re.sub(pattern, "[hidden]", text)
-        return re.sub(r"\bsk-[\w*-]{8,}", "[hidden]", text)
+        return redact(text, self._secrets)
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Servers and proxies quote the credentials that they refuse, whole or partly masked."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # A short one, such as the "x" that a local server takes, is also part of many words.
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b"
+        text = re.sub(pattern, "[hidden]", text)
+    return re.sub(r"\bsk-[\w*-]{8,}", "[hidden]", text)
+
+
+def _basic(url: httpx.URL) -> str:
+    return b64encode(f"{url.username}:{url.password}".encode()).decode()
 
 
 def _parse(text: str) -> httpx.URL | None:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pydantic_core import from_json
 
+from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ModelError
 from batonpass.types.messages import AssistantMessage, Call, Message
 
@@ -22,6 +23,7 @@ _JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 @dataclass(frozen=True)
 class Result:
     call_id: str
+    name: str
     text: str
     is_error: bool
 
@@ -41,12 +43,13 @@ class Format(Protocol):
 
 
 class History:
-    """Messages in one wire format. A longer transcript only adds items, so caches hit.
+    """A transcript in one wire format, kept from turn to turn so each message is encoded once.
 
-    It is kept from turn to turn, so each message is repaired and encoded once.
+    A longer transcript only adds items at the end, so the provider's prompt cache keeps hitting.
 
-    Reasoning is sealed with a digest of `origin`, and if `bound`, of every item that was sent
-    before it. It is echoed only where that digest comes out the same.
+    Each reply's reasoning is stored with a digest of `origin`, which names the model. If `bound`,
+    the digest also covers every item that was sent before it. The reasoning is sent back only
+    while that digest comes out the same.
     """
 
     def __init__(self, format: Format, origin: object, *, bound: bool) -> None:
@@ -56,21 +59,32 @@ class History:
         """The items up to the assistant's last, each followed by a comma."""
         self._digest = hashlib.sha256(_canonical(origin))
         self._used_ids: set[str] = set()
-        self._unanswered: list[str] = []
+        self._unanswered: list[Call] = []
         self._results: list[Result] = []
         self._texts: list[str] = []
 
-    def leads_to(self, messages: Sequence[Message], origin: object) -> bool:
-        # Quick, since a list compares its items by identity first.
+    @classmethod
+    def of(cls, request: ModelRequest, format: Format, origin: object, *, bound: bool) -> "History":
+        """The request's messages, built on the last turn's history if they continue it."""
+        history: History | None = request.memo.pop("history", None)
+        if not (history and history._leads_to(request.messages, origin)):
+            history = cls(format, origin, bound=bound)
+        history._extend_to(request.messages)
+        request.memo["history"] = history
+        return history
+
+    def _leads_to(self, messages: Sequence[Message], origin: object) -> bool:
+        # This is quick, since a list compares its items by identity first.
         return origin == self._origin and messages[: len(self._messages)] == self._messages
 
-    def extend_to(self, messages: Sequence[Message]) -> None:
+    def _extend_to(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self._messages) :]:
             text = message.text if message.text.strip() else EMPTY
             if message.role == "assistant":
                 self._add_assistant(message)
             elif message.role == "tool":
-                self._results.append(Result(self._unanswered.pop(0), text, message.is_error))
+                call = self._unanswered.pop(0)
+                self._results.append(Result(call.id, call.name, text, message.is_error))
             else:
                 self._texts.append(text)
             self._messages.append(message)
@@ -79,8 +93,8 @@ class History:
         """The items as JSON, without brackets. The whole is copied only once."""
         return b"".join([before, self._encoded, encode(self._user_turn())[1:-1], after])
 
-    def seal(self) -> str:
-        """What the reasoning of a reply to these items is bound to."""
+    def digest(self) -> str:
+        """The digest to store with the reasoning of a reply to these items."""
         digest = self._digest.copy()
         if self._bound:
             digest.update(_canonical(self._user_turn()))
@@ -94,19 +108,19 @@ class History:
         native = message.native or {}
         state = native.get("state")
         # A signature may cover the calls, so it does not survive their repair.
-        if state and (native.get("seal") != self.seal() or repaired != message.calls):
+        if state and (native.get("seal") != self.digest() or repaired != message.calls):
             state = None
         calls = [
             call.model_copy(update={"id": self._wire_id(call.provider_id if state else "")})
             for call in repaired
         ]
-        self._unanswered = [call.id for call in calls]
+        self._unanswered = list(calls)
         self._add(self._user_turn())
         self._add(self._format.assistant_items(text, calls, state))
         self._results, self._texts = [], []
 
     def _wire_id(self, original: str) -> str:
-        """Nine alphanumerics suit everyone. Reasoning may refer to the id it came with."""
+        """Every provider accepts nine alphanumerics. Reasoning may refer to the original id."""
         usable = re.fullmatch(r"(?!c\d{8}$)[A-Za-z0-9_-]{1,40}", original)
         keep = usable and original not in self._used_ids
         chosen = original if keep else f"c{len(self._used_ids):08}"
@@ -114,7 +128,7 @@ class History:
         return chosen
 
     def _user_turn(self) -> list[Item]:
-        """All since the assistant last spoke. The user's turn is never skipped."""
+        """The items since the assistant last spoke. There is always at least one."""
         texts = self._texts if self._texts or self._results else [EMPTY]
         return self._format.user_items(self._results, texts)
 

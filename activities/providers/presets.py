@@ -1,7 +1,7 @@
 """What differs from one provider to the next, as data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
@@ -23,6 +23,24 @@ class Preset:
     """What an assistant message needs where it has no reasoning from this provider."""
     call_filler: Mapping[str, Any] = field(default_factory=dict)
     """The same for a call."""
+    signs_calls_in_details: bool = False
+    """Whether a message with calls needs a Gemini signature in its `reasoning_details`."""
+    cuts_silently: bool = False
+    """Whether it drops the start of a conversation that is too long, and reports no error."""
+
+    def for_model(self, model: str) -> "Preset":
+        """OpenRouter passes on the rules of each model's maker.
+
+        Claude refuses a signature once the conversation before it has changed. Gemini takes one
+        even then, and refuses a call that comes without.
+        """
+        if self is PRESETS["openrouter"] and "google/gemini" in model:
+            return replace(self, binds_reasoning=False, signs_calls_in_details=True)
+        return self
+
+
+NO_SIGNATURE = "skip_thought_signature_validator"
+"""What Gemini accepts in place of a signature, for a call that another model made."""
 
 
 _OPENAI = ("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
@@ -48,7 +66,12 @@ PRESETS = {
         binds_reasoning=True,
     ),
     "ollama": Preset(
-        "chat", "http://localhost:11434/v1", "OLLAMA_BASE_URL", ("OLLAMA_API_KEY",), needs_key=False
+        "chat",
+        "http://localhost:11434/v1",
+        "OLLAMA_BASE_URL",
+        ("OLLAMA_API_KEY",),
+        needs_key=False,
+        cuts_silently=True,
     ),
     "openrouter": Preset(
         "chat",
@@ -62,9 +85,7 @@ PRESETS = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        call_filler={
-            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
-        },
+        call_filler={"extra_content": {"google": {"thought_signature": NO_SIGNATURE}}},
     ),
     "deepseek": Preset(
         "chat",

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from batonpass.activities.providers import failures
-from batonpass.activities.providers.base import Body, Draft, HttpModel
+from batonpass.activities.providers.base import Body, HttpModel
 from batonpass.activities.providers.history import Item, Result
+from batonpass.activities.providers.reply import RawReply, output_tokens
 from batonpass.activities.providers.schemas import Schema
-from batonpass.activities.providers.stream import Events
+from batonpass.activities.providers.transport import Events
 from batonpass.agents.model import ModelRequest
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
@@ -76,20 +77,31 @@ class OpenAIResponses(HttpModel):
         said = [{"type": "message", "role": "assistant", "content": text}] if text else []
         return said + written
 
-    async def read(self, events: Events, body: Body) -> Draft:
+    async def read_stream(self, events: Events, body: Body) -> RawReply:
         finished: list[Item] = []
         async for event in events:
-            match event.get("type"):
+            if event.get("error"):
+                raise failures.from_event(event["error"])
+            match kind := event.get("type", ""):
                 case "response.output_item.done":
                     finished.append(event["item"])
-                case "response.failed":
-                    raise failures.from_event(event["response"].get("error") or "no reason given")
-                case "response.completed" | "response.incomplete":
-                    return _draft(event["response"], finished, body.get("max_output_tokens"))
+                case "response.completed" | "response.incomplete" | "response.failed":
+                    response = {"status": kind.removeprefix("response."), **event["response"]}
+                    return _reply(response, finished, body.get("max_output_tokens"))
         raise failures.cut_short()
 
+    def read_whole(self, reply: Item, body: Body) -> RawReply:
+        return _reply(reply, [], body.get("max_output_tokens"))
 
-def _draft(response: Item, finished: list[Item], cap: int | None) -> Draft:
+
+def _reply(response: Item, finished: list[Item], cap: int | None) -> RawReply:
+    if response.get("error"):
+        raise failures.from_event(response["error"])
+    if response["status"] not in ("completed", "incomplete"):
+        raise failures.stopped(response["status"])
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    if reason and reason not in ("max_output_tokens", "max_tokens", "content_filter"):
+        raise failures.stopped(reason)
     # Only an item's own last event is sure to hold its encrypted reasoning, and only the
     # response holds an item that was cut off.
     listed = response.get("output") or []
@@ -98,7 +110,7 @@ def _draft(response: Item, finished: list[Item], cap: int | None) -> Draft:
     refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
     usage = response.get("usage") or {}
     cache = usage.get("input_tokens_details") or {}
-    draft = Draft(
+    reply = RawReply(
         text=refusal or _text(items),
         calls=[
             {
@@ -111,7 +123,7 @@ def _draft(response: Item, finished: list[Item], cap: int | None) -> Draft:
         ],
         usage=Usage(
             input_tokens=usage.get("input_tokens") or 0,
-            output_tokens=usage.get("output_tokens") or 0,
+            output_tokens=output_tokens(usage, "input_tokens", "output_tokens"),
             cache_read_tokens=cache.get("cached_tokens") or 0,
             cache_write_tokens=cache.get("cache_write_tokens") or 0,
         ),
@@ -119,12 +131,12 @@ def _draft(response: Item, finished: list[Item], cap: int | None) -> Draft:
         id=response.get("id"),
         model=response.get("model"),
     )
-    if refusal or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-        draft.stop = "refusal"
+    if refusal or reason == "content_filter":
+        reply.stop = "refusal"
     # llama.cpp calls a reply completed even when it was cut at the cap.
-    elif response.get("status") == "incomplete" or (cap and draft.usage.output_tokens >= cap):
-        draft.stop = "length"
-    return draft
+    elif response["status"] == "incomplete" or (cap and reply.usage.output_tokens >= cap):
+        reply.stop = "length"
+    return reply
 
 
 def _text(items: list[Item]) -> str:

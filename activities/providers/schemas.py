@@ -1,7 +1,10 @@
-"""Fits an output schema to the part of JSON Schema that OpenAI and Anthropic can both enforce."""
+"""Fits the schemas of outputs and tools to the part of JSON Schema that providers accept."""
 
 import json
+from dataclasses import replace
 from typing import Any
+
+from batonpass.agents.model import ToolSpec
 
 Schema = dict[str, Any]
 
@@ -13,6 +16,7 @@ MAX_NODES = 250
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _IGNORED = {"$defs", "default", "discriminator", "title"}
 _UNSUPPORTED = {"allOf", "not", "if", "prefixItems", "patternProperties"}
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 class _DoesNotFit(Exception):
@@ -36,6 +40,52 @@ def as_instructions(schema: Schema) -> str:
         "When you give your final answer, write only a JSON object that fits this JSON Schema, "
         f"with no other text and no code fence:\n{json.dumps(schema, ensure_ascii=False)}"
     )
+
+
+def acceptable(tool: ToolSpec) -> ToolSpec:
+    """The tool with a plain object as its schema.
+
+    Anthropic refuses `allOf`, `anyOf` and `oneOf` at the top of a schema. Their properties are
+    merged, and the rule itself moves to the description. Arguments are still checked against the
+    tool's own schema.
+    """
+    schema = tool.parameters
+    rules = {key: schema[key] for key in _COMBINATORS if key in schema}
+    if not rules:
+        return tool
+    properties, required = _fields(schema, schema, frozenset())
+    flat = {key: value for key, value in schema.items() if key not in rules}
+    note = f"The arguments must also fit: {json.dumps(rules, ensure_ascii=False)}"
+    return replace(
+        tool,
+        description=f"{tool.description}\n{note}".lstrip(),
+        parameters=flat | {"type": "object", "properties": properties, "required": required},
+    )
+
+
+def _fields(schema: Any, root: Schema, seen: frozenset[str]) -> tuple[Schema, list[str]]:
+    """The properties that any branch of a schema has, and those that every branch requires."""
+    if not isinstance(schema, dict):
+        return {}, []
+    own = schema.get("properties", {}), list(schema.get("required", ()))
+    parts = [own, *(_fields(each, root, seen) for each in schema.get("allOf", ()))]
+    if (reference := schema.get("$ref", "")).startswith("#/") and reference not in seen:
+        target: Any = root
+        for name in reference.split("/")[1:]:
+            target = target.get(name) if isinstance(target, dict) else None
+        parts.append(_fields(target, root, seen | {reference}))
+    required = [name for _, names in parts for name in names]
+    for key in ("anyOf", "oneOf"):
+        if branches := [_fields(each, root, seen) for each in schema.get(key, ())]:
+            required += [n for n in branches[0][1] if all(n in names for _, names in branches)]
+            parts += branches
+    forms: dict[str, list[Any]] = {}
+    for properties, _ in parts:
+        for name, form in properties.items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    return merged, list(dict.fromkeys(required))
 
 
 class _Fitter:

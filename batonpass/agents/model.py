@@ -21,10 +21,14 @@ class ModelSettings:
     """How often an unavailable model is tried, before the next fallback or the run's failure."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Merged into the request's body, for what only one provider has."""
+    stream: bool = True
+    """If false, the provider is asked for each reply whole, for a server that cannot stream."""
 
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as a model sees it. `parameters` is the JSON Schema of its arguments."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -32,6 +36,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
+    """All that a model is told in one turn, in no provider's format."""
+
     agent: str
     instructions: str
     messages: Sequence[Message]
@@ -46,6 +52,8 @@ class ModelRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelReply:
+    """What a model answered: text, tool calls or both."""
+
     text: str = ""
     calls: Sequence[Call] = ()
     usage: Usage = field(default_factory=Usage)
@@ -60,6 +68,8 @@ class ModelReply:
 
 @runtime_checkable
 class Model(Protocol):
+    """Any object with a `name` and an async `complete` can be an agent's model."""
+
     @property
     def name(self) -> str:
         """`PROVIDER:MODEL`. It is recorded in history, so it must hold no secret."""

@@ -1,5 +1,7 @@
 """The Messages API, with thinking bound to all that came before it."""
 
+import json
+
 from tests.model_server import rules
 from tests.model_server.rules import only, require
 from tests.model_server.script import Request, ToolCall, Turn
@@ -38,6 +40,8 @@ def parse(body, headers):
             if block["type"] == "tool_result":
                 pairing.result(block["tool_use_id"])
                 text, failed = block["content"], block.get("is_error", False)
+                if isinstance(text, list):
+                    text = "".join(part["text"] for part in text)
                 require(text or not failed, "An error cannot be empty")
                 turns.append(Turn("tool", text, call_id=block["tool_use_id"], is_error=failed))
             else:
@@ -116,6 +120,19 @@ def events(request, reply):
         "usage": {"output_tokens": reply.output_tokens},
     }
     yield {"type": "message_stop"}
+
+
+def whole(request, reply):
+    start, *_, ending, _ = events(request, reply)
+    message = start["message"] | ending["delta"]
+    message["usage"] |= ending["usage"]
+    for block, deltas in _content(request, reply):
+        for name in block.keys() & {"text", "thinking", "signature"}:
+            block[name] = "".join(delta.get(name, "") for delta in deltas)
+        if block["type"] == "tool_use":
+            block["input"] = json.loads("".join(each["partial_json"] for each in deltas) or "{}")
+        message["content"].append(block)
+    return message
 
 
 def _content(request, reply):

@@ -14,6 +14,7 @@ FIELDS = (
 def parse(body, headers):
     only(body, FIELDS)
     model = body["model"]
+    require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(body.get("tools") != [], "'tools' must not be empty")
     require("tools" in body or "parallel_tool_calls" not in body, "parallel_tool_calls needs tools")
     functions = [tool["function"] for tool in body.get("tools", ())]
@@ -46,7 +47,8 @@ def parse(body, headers):
 
 
 def _assistant(message, model, pairing):
-    only(message, "role content tool_calls reasoning_content reasoning reasoning_details")
+    fields = "role content tool_calls reasoning_content reasoning reasoning_details"
+    only(message, fields + " extra_content" * model.startswith("gemini"))
     require(message.get("tool_calls") != [], "'tool_calls' must not be empty")
     calls = message.get("tool_calls", [])
     require(message.get("content") or calls, "An assistant message needs content or tool_calls")
@@ -84,26 +86,56 @@ def events(request, reply):
     for piece in rules.pieces(reply.text):
         yield chunk(refusal=piece) if reply.stop == "refusal" else chunk(content=piece)
     for index, call in enumerate(reply.calls):
-        start = {"index": index, "id": rules.id_of(call, "call"), "type": "function"}
-        if index == 0 and request.model.startswith("gemini"):
-            signature = rules.sign(request.model, call.name)
-            start["extra_content"] = {"google": {"thought_signature": signature}}
-        yield chunk(tool_calls=[start | {"function": {"name": call.name, "arguments": ""}}])
+        start = _call(request, index, call) | {"function": {"name": call.name, "arguments": ""}}
+        yield chunk(tool_calls=[start | {"index": index}])
         for piece in rules.pieces(call.json):
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
-    yield chunk("length" if reply.stop == "length" else "tool_calls" if reply.calls else "stop")
+    yield chunk(_finish_reason(reply))
     if request.body.get("stream_options", {}).get("include_usage"):
-        usage = {
-            "prompt_tokens": reply.input_tokens,
-            "completion_tokens": reply.output_tokens,
-            "total_tokens": reply.input_tokens + reply.output_tokens,
-            "prompt_tokens_details": {
-                "cached_tokens": reply.cache_read_tokens,
-                "cache_write_tokens": reply.cache_write_tokens,
-            },
-        }
-        yield base | {"choices": [], "usage": usage}
+        yield base | {"choices": [], "usage": _usage(reply)}
     yield "[DONE]"
+
+
+def whole(request, reply):
+    message = {
+        "role": "assistant",
+        "refusal" if reply.stop == "refusal" else "content": reply.text or None,
+        "reasoning_content": reply.reasoning or None,
+        "tool_calls": [_call(request, *each) for each in enumerate(reply.calls)] or None,
+    }
+    return {
+        "id": rules.fresh("chatcmpl"),
+        "object": "chat.completion",
+        "created": 1,
+        "model": request.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": _finish_reason(reply)}],
+        "usage": _usage(reply),
+    }
+
+
+def _call(request, index, call):
+    function = {"name": call.name, "arguments": call.json}
+    written = {"id": rules.id_of(call, "call"), "type": "function", "function": function}
+    if index == 0 and request.model.startswith("gemini"):
+        signature = rules.sign(request.model, call.name)
+        written["extra_content"] = {"google": {"thought_signature": signature}}
+    return written
+
+
+def _finish_reason(reply):
+    return "length" if reply.stop == "length" else "tool_calls" if reply.calls else "stop"
+
+
+def _usage(reply):
+    return {
+        "prompt_tokens": reply.input_tokens,
+        "completion_tokens": reply.output_tokens,
+        "total_tokens": reply.input_tokens + reply.output_tokens,
+        "prompt_tokens_details": {
+            "cached_tokens": reply.cache_read_tokens,
+            "cache_write_tokens": reply.cache_write_tokens,
+        },
+    }
 
 
 def error_body(code, message):

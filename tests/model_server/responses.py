@@ -130,6 +130,11 @@ def _events(request, reply):
     yield {"type": f"response.{ending['status']}", "response": response | ending}
 
 
+def whole(request, reply):
+    *_, last = events(request, reply)
+    return last["response"]
+
+
 def _items(request, reply):
     items = []
     if reply.text:

@@ -30,6 +30,8 @@ def check_tools(names_and_schemas):
     require(len(set(names)) == len(names), "Tool names must be unique")
     for name, schema in names_and_schemas:
         require(schema.get("type") == "object", f"The schema of {name} must be of an object")
+        combined = schema.keys() & {"allOf", "anyOf", "oneOf"}
+        require(not combined, f"The schema of {name} may not have {combined} at its top level")
     return names
 
 

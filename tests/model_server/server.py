@@ -95,7 +95,6 @@ class _Handler(BaseHTTPRequestHandler):
             require(headers.get("content-type") == "application/json", "The body must be JSON")
             body = json.loads(content, parse_constant=lambda name: require(False, f"Bad {name}"))
             json.dumps(body, ensure_ascii=False).encode()  # Fails on a lone surrogate.
-            require(body["stream"] is True, "This server only streams")
             request = self.format.parse(body, headers)
         except (Invalid, LookupError, TypeError, ValueError) as error:
             return self._refuse(400, "invalid_request_error", f"{type(error).__name__}: {error}")
@@ -106,6 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, request, answer):
         match Reply(answer) if isinstance(answer, str) else answer:
+            case Reply() as reply if not request.body.get("stream"):
+                self._send_status(Status(200, self.format.whole(request, reply)))
             case Reply() as reply:
                 self._send_events(self.format.events(request, reply))
             case Status() as status:

@@ -4,9 +4,9 @@ import anthropic
 import httpx
 import openai
 import pytest
-from anthropic.types import RawMessageStreamEvent
-from openai.types.chat import ChatCompletionChunk
-from openai.types.responses import ResponseStreamEvent
+from anthropic.types import Message, RawMessageStreamEvent
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from tests.model_server import API_KEY, ModelServer, Reply, Request, StreamError, ToolCall, in_order
@@ -43,6 +43,14 @@ def test_every_event_fits_the_sdks_types(path, event_type):
         assert len(typed) > 3
         for event in typed:
             adapter.validate_python(event, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"), [(CHAT, ChatCompletion), (RESPONSES, Response), (MESSAGES, Message)]
+)
+def test_a_whole_reply_fits_the_sdks_types(path, kind):
+    request = Request("", "m", "", [], [], None, {"messages": [HELLO]})
+    assert kind.model_validate(ROUTES[path].whole(request, FULL), strict=True).model == "m"
 
 
 def test_openais_sdk_reads_both_of_its_formats(server):

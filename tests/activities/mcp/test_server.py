@@ -18,7 +18,7 @@ from tests.waiting import eventually, requests
 
 TOKEN = "token-81c7d2e94b"
 QUERY_KEY = "query-0f3a77c1"
-SCRIPT = Path(__file__).parents[1] / "mcp_server.py"
+SCRIPT = Path(__file__).parents[2] / "mcp_server.py"
 
 
 class Bank:
@@ -231,15 +231,16 @@ async def test_a_server_that_never_answers_is_given_up_on():
     await server.close()
 
 
-def adopted(schema):
-    listed = mcp_types.Tool(name="t", input_schema=schema)
-    return MCPServer(["unused"])._adopt({"t": listed})[0]
+def adopt(schemas, **options):
+    listed = {name: mcp_types.Tool(name=name, input_schema=each) for name, each in schemas.items()}
+    server = MCPServer(["unused"], **options)
+    return server._adopt(server._target, listed)
 
 
 def test_a_local_reference_is_followed_and_a_remote_one_is_never_fetched():
     with ModelServer() as elsewhere:
         fields = {"near": {"$ref": "#/$defs/n"}, "far": {"$ref": f"{elsewhere.url}/schema.json"}}
-        tool = adopted({"type": "object", "properties": fields, "$defs": {"n": {"minimum": 1}}})
+        [tool] = adopt({"t": {"properties": fields, "$defs": {"n": {"minimum": 1}}}})
         with pytest.raises(ValueError, match="less than the minimum"):
             tool.parse({"near": 0})
         with pytest.raises(ValueError, match="which is not in it"):
@@ -247,9 +248,12 @@ def test_a_local_reference_is_followed_and_a_remote_one_is_never_fetched():
     assert elsewhere.connections == 0
 
 
-def test_a_broken_schema_is_named():
-    with pytest.raises(ConfigError, match=r"tool t .* broken schema.*allow="):
-        adopted({"type": "object", "required": "amount"})
+def test_a_tool_with_a_broken_schema_is_left_out_unless_it_was_asked_for(caplog):
+    schemas = {"bad": {"type": "object", "required": "amount"}, "good": {"type": "object"}}
+    assert [tool.name for tool in adopt(schemas)] == ["good"]
+    assert "The tool bad of the MCP server unused has a broken schema" in caplog.text
+    with pytest.raises(ConfigError, match=r"tool bad .* broken schema.*allow="):
+        adopt(schemas, allow=["bad"])
 
 
 @pytest.mark.parametrize(
@@ -258,6 +262,7 @@ def test_a_broken_schema_is_named():
         ("npx some-server", {}, "as a list"),
         ([], {}, "as a list"),
         (["x"], {"headers": {"A": "b"}}, "only with a URL"),
+        (["x"], {"headers": lambda ctx: {}}, "only with a URL"),
         (["x"], {"env": {"TOKEN": None}}, "TOKEN .* must be a string"),
         ("http://127.0.0.1:1", {"headers": {"Key": f"{TOKEN}\n"}}, "header Key"),
         (["x"], {"needs_approval": "pay"}, "list of names"),
@@ -275,7 +280,8 @@ def test_mistakes_are_found_in_the_definition(target, options, message):
 
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.delitem(sys.modules, "batonpass.activities.mcp.connection", raising=False)
+    for module in ("pool", "connection"):
+        monkeypatch.delitem(sys.modules, f"batonpass.activities.mcp.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(ConfigError, match=r"pip install 'batonpass\[mcp\]'"):
         MCPServer(["x"])

@@ -56,6 +56,13 @@ async def test_the_status_decides_whether_to_try_again(failure, model):
         (Status(429, error(code="credit_balance_exhausted")), False),
         (Status(429, error(code="project_spend_limit_exceeded")), False),
         (Status(429, error(details={"error_code": "enforced_spend_limit_reached"})), False),
+        (Status(429, [error(details=[{"violations": [{"quotaId": "RequestsPerDay"}]}])]), False),
+        (Status(429, [error(details=[{"violations": [{"quotaId": "RequestsPerMinute"}]}])]), True),
+        (Status(429, error("Quota exceeded for metric: requests, limit: 0. Retry.")), False),
+        (Status(429, error("Quota exceeded for metric: requests, limit: 0.5")), True),
+        (Status(400, error(code="tool_use_failed", failed_generation="prompt is too long")), True),
+        (Raw([error(code="tool_use_failed", type="invalid_request_error")]), True),
+        (Status(200, [error(code=400)]), False),
         (Status(200, error(code=502)), True),
         (Status(200, error(code=403)), False),
     ],
@@ -78,6 +85,22 @@ async def test_retry_after_is_read_in_each_form(failure):
 
 
 @pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        ([error(details=[{"retryDelay": "12s"}])], 12),
+        (error(metadata={"raw": '{"retryDelay": "0.5s"}'}), 0.5),
+        (error("Please try again in 1m2.5s. Need more?"), 62.5),
+        (error("Please try again in 250ms."), 0.25),
+        (error("Please retry after 20 seconds."), 20),
+        (error("Please try again in a while."), None),
+    ],
+)
+async def test_a_wait_in_the_body_is_read_unless_a_header_gives_one(failure, body, seconds):
+    assert (await failure(Status(429, body))).retry_after == seconds
+    assert (await failure(Status(429, body, {"Retry-After": "3"}))).retry_after == 3
+
+
+@pytest.mark.parametrize(
     "fault",
     [
         Status(400, error(code="context_length_exceeded")),
@@ -85,6 +108,13 @@ async def test_retry_after_is_read_in_each_form(failure):
         Status(400, {"object": "error", "message": "This model's maximum context length is 8"}),
         Status(500, error("the request exceeds the available context size")),
         Status(400, [error("The input token count exceeds the maximum number of tokens allowed")]),
+        Status(400, {"message": "Input is too long for requested model."}),
+        Status(400, error("Please reduce the length of the messages or completion.")),
+        Status(400, error("This model's maximum prompt length is 131072.")),
+        Status(400, error("Prompt contains 40000 tokens, too large for model with 32768")),
+        Status(400, error("Your input exceeds the context window of this model.")),
+        Status(400, error("input length and `max_tokens` exceed context limit")),
+        Raw([{"choices": [{"finish_reason": "model_length"}]}, "[DONE]"]),
         StreamError("Too much.", "context_length_exceeded"),
     ],
 )
@@ -113,6 +143,7 @@ async def test_a_stream_cut_anywhere_is_a_failed_attempt(server, failure, model)
         (Raw(["{not json"]), "not in the .* format"),
         (Raw([[1, 2]]), "not in the .* format"),
         (Raw(["[DONE]"]), "ended before"),
+        (Status(200, {"ok": True}), "not in the .* format"),
     ],
 )
 async def test_a_broken_reply_is_tried_again_and_names_its_cause(server, model, fault, cause):
@@ -130,14 +161,48 @@ def failing(code):
     return [{"type": "response.failed", "response": error(code=code)}]
 
 
+def finishing(reason, **fields):
+    choice = {"delta": {"content": "Half an"}, "finish_reason": reason, **fields}
+    return [{"choices": [choice]}, "[DONE]"]
+
+
+def completing(**fields):
+    output = [{"type": "message", "content": [{"type": "output_text", "text": "Half an"}]}]
+    return [{"type": "response.completed", "response": {"output": output, **fields}}]
+
+
 def stopping(reason):
-    return [{"type": "message_delta", "delta": {"stop_reason": reason}}, {"type": "message_stop"}]
+    block = {"type": "text", "text": "Half an"}
+    return [
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "message_delta", "delta": {"stop_reason": reason}},
+        {"type": "message_stop"},
+    ]
 
 
 @pytest.mark.parametrize(
     ("provider", "events", "retryable", "overflow"),
     [
         ("openrouter", [{"choices": [{"finish_reason": "error"}]}, "[DONE]"], True, False),
+        ("gemini", finishing("function_call_filter: MALFORMED_FUNCTION_CALL"), True, False),
+        ("openai-chat", finishing("abort"), True, False),
+        ("openai-chat", finishing("tool_calls"), True, False),
+        (
+            "openrouter",
+            finishing("stop", native_finish_reason="MALFORMED_FUNCTION_CALL"),
+            True,
+            False,
+        ),
+        ("openrouter", finishing("length", **error(code=502)), True, False),
+        ("openai", completing(status="cancelled"), True, False),
+        (
+            "openai",
+            completing(status="incomplete", incomplete_details={"reason": "new"}),
+            True,
+            False,
+        ),
+        ("anthropic", stopping("a_new_reason"), True, False),
+        ("anthropic", stopping("tool_use"), True, False),
         ("openai", failing("server_error"), True, False),
         ("openai", failing("invalid_prompt"), False, False),
         ("anthropic", stopping("schema_enforcement_failed"), True, False),

@@ -9,22 +9,28 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsStr
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from pydantic import TypeAdapter
 
-from batonpass.agents.model import ModelSettings
+from batonpass import Agent
+from batonpass.activities.providers.schemas import acceptable
+from batonpass.agents.model import ModelSettings, ToolSpec
 from batonpass.types.errors import ModelError
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 from tests.activities.providers.conversation import WEATHER, Conversation, asking
-from tests.model_server import Raw, Reply, ToolCall, Turn, in_order
+from tests.model_server import Raw, Reply, Status, ToolCall, Turn, in_order
+from tests.model_server.server import ROUTES
 
 OSLO = ToolCall("get_weather", {"city": "Oslo"}, id="call_1")
 
 
-async def test_text_calls_and_usage_are_read(server, model):
+@pytest.mark.parametrize("stream", [True, False])
+async def test_text_calls_and_usage_are_read(server, model, stream):
     usage = {"input_tokens": 90, "cache_read_tokens": 60, "cache_write_tokens": 20}
     text = "Tromsø 🌧\u2028\n\ndata: [DONE]"
     server.respond = in_order(Reply(text, [OSLO, ToolCall("now", "", id="")], **usage))
 
-    reply = await model.complete(asking(text, tools=[WEATHER]))
+    reply = await model.complete(
+        asking(text, tools=[WEATHER], settings=ModelSettings(stream=stream))
+    )
 
     assert (reply.text, reply.stop, reply.native) == (text, "end", None)
     assert reply.calls == [
@@ -37,6 +43,75 @@ async def test_text_calls_and_usage_are_read(server, model):
     [seen] = server.requests
     assert (seen.instructions, seen.tools) == ("Be brief.", ["get_weather"])
     assert seen.messages == [Turn("user", text)]
+    assert seen.body["stream"] is stream
+
+
+@pytest.mark.parametrize("stop", ["length", "refusal"])
+async def test_a_whole_reply_keeps_its_reasoning_and_its_stop(server, model, stop):
+    server.respond = in_order(Reply(calls=[OSLO], reasoning="Hm."), Reply("So", stop=stop))
+    conversation, settings = Conversation(), ModelSettings(stream=False)
+    await conversation.turn(model, settings=settings)
+    reply = await conversation.turn(model, settings=settings)
+    assert (reply.text, reply.stop) == ("So", stop)
+    assert server.requests[-1].messages[1].reasoning == "Hm."
+
+
+async def test_a_whole_reply_is_read_though_a_stream_was_asked_for(server, model):
+    def ignore_stream(request):
+        return Status(200, ROUTES[request.path].whole(request, Reply(calls=[OSLO, OSLO])))
+
+    server.respond = ignore_stream
+    assert [call.name for call in (await model.complete(asking())).calls] == ["get_weather"] * 2
+
+
+@pytest.mark.parametrize(
+    ("written", "answer"),
+    [
+        ("<think>Is it {}?</think>\n\nYes.", "Yes."),
+        ("\n<think>\n</think>Write </think> to close it.", "Write </think> to close it."),
+        ("The template opened the tag.\n</think>\nYes.", "Yes."),
+        ("Use\n<think>\n</think>\nlike so.", "Use\n<think>\n</think>\nlike so."),
+        ("It ends with </think>.", "It ends with </think>."),
+    ],
+)
+async def test_thinking_before_an_answer_is_not_part_of_it(server, written, answer):
+    server.respond = in_order(written)
+    assert (await server.model().complete(asking())).text == answer
+
+
+async def test_a_run_goes_on_after_replies_that_are_only_thinking(serve, server, model):
+    server.respond = in_order(Reply(reasoning="Hm."), "<think>Hm.</think>", "Yes.")
+    async with serve(Agent("A"), model=model) as client:
+        result = await (await client.start("A", "Well?")).result()
+    assert (result.status, result.output, result.usage.tokens) == ("done", "Yes.", 45)
+
+
+async def test_a_reply_cut_while_it_thinks_has_no_text(server):
+    server.respond = in_order(Reply("<think>First, I", stop="length"))
+    reply = await server.model().complete(asking())
+    assert (reply.text, reply.stop) == ("", "length")
+
+
+async def test_a_schema_that_combines_others_is_sent_as_one_object(server, model):
+    def branch(kind, field):
+        fields = {"kind": {"const": kind}, field: {"type": "string"}}
+        return {"properties": fields, "required": ["kind", field]}
+
+    schema = {
+        "allOf": [{"properties": {"amount": {"type": "integer"}}, "required": ["amount"]}],
+        "oneOf": [branch("card", "number"), {"$ref": "#/$defs/bank"}],
+        "$defs": {"bank": branch("bank", "iban") | {"allOf": [{"$ref": "#/$defs/bank"}]}},
+    }
+    tool = ToolSpec("pay", "Pay.", schema)
+    await model.complete(asking(tools=[tool]))
+    sent = acceptable(tool)
+    assert json.dumps(sent.parameters) in json.dumps(server.requests[0].body)
+    assert sent.parameters["properties"].keys() == {"amount", "kind", "number", "iban"}
+    assert sent.parameters["properties"]["kind"] == {
+        "anyOf": [{"const": "card"}, {"const": "bank"}]
+    }
+    assert sent.parameters["required"] == ["amount", "kind"]
+    assert "oneOf" in sent.description and "oneOf" in tool.parameters
 
 
 async def test_a_refusal_is_not_an_answer(server, model):

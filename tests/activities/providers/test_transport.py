@@ -2,13 +2,15 @@
 
 import asyncio
 import gzip
+import re
 import ssl
+from base64 import b64decode
 from contextlib import asynccontextmanager, closing, suppress
 
 import httpx
 import pytest
 
-from batonpass.activities.providers import connections, pool
+from batonpass.activities.providers import connections, pool, transport
 from batonpass.models import OpenAIChat
 from batonpass.types.errors import ModelError
 from tests.activities.providers.conversation import asking
@@ -149,14 +151,34 @@ async def test_the_proxy_variables_are_obeyed(monkeypatch):
 
 async def test_a_proxy_that_refuses_is_named_without_its_password(monkeypatch):
     async def refuse(reader, writer):
-        await reader.readuntil(b"\r\n\r\n")
-        writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")
+        head = await reader.readuntil(b"\r\n\r\n")
+        sent = re.search(rb"Proxy-Authorization: Basic (\S+)", head)[1]
+        writer.write(b"HTTP/1.1 407 Not %b (%b)\r\n\r\n" % (b64decode(sent), sent))
 
     async with listening(refuse) as proxy:
         monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@{proxy}")
-        with pytest.raises(ModelError, match=r"ProxyError.*407") as caught:
+        with pytest.raises(ModelError) as caught:
             await ask(proxy, "https")
-    assert "hunter2" not in str(caught.value)
+    assert str(caught.value).endswith("(ProxyError: 407 Not me:[hidden] ([hidden]))")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        whole(b"data: x\n" * 1000),
+        whole(b"data: " + b"x" * 8000),
+        whole(b": still here\n\n" * 1000),
+        whole(gzip.compress(b"data: x\n" * 1000), b"Content-Encoding: gzip"),
+        whole(b" " * 8000).replace(b"text/event-stream", b"application/json"),
+    ],
+    ids=["no blank line", "no line end", "comments", "compressed", "whole"],
+)
+async def test_a_reply_of_any_shape_is_held_to_the_size_cap(monkeypatch, data):
+    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 4000)
+    async with replying(data) as address:
+        with pytest.raises(ModelError, match="the reply passed 4000 bytes") as caught:
+            await ask(address)
+    assert not caught.value.retryable
 
 
 async def test_a_certificate_must_be_trusted(monkeypatch, tmp_path):
