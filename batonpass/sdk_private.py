@@ -12,6 +12,9 @@ TESTED = "1.38.0"
 
 try:
     from temporalio.bridge.proto.workflow_activation import WorkflowActivation  # noqa: TID251
+    from temporalio.bridge.proto.workflow_completion import (  # noqa: TID251
+        WorkflowActivationCompletion,
+    )
     from temporalio.converter._extstore import ExternalStorageError  # noqa: TID251
 except ImportError as error:
     raise ConfigError(
@@ -20,4 +23,4 @@ except ImportError as error:
         f"Upgrade batonpass, or run: pip install 'temporalio=={TESTED}'."
     ) from None
 
-__all__ = ["ExternalStorageError", "WorkflowActivation"]
+__all__ = ["ExternalStorageError", "WorkflowActivation", "WorkflowActivationCompletion"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -24,8 +23,10 @@ from batonpass.agents.model import Model
 from batonpass.store import Store
 from batonpass.store.codec import EncryptionCodec
 from batonpass.store.converter import data_converter
+from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 from batonpass.worker.attributes import register_attributes
+from batonpass.worker.keyed_attributes import KeyingRunner
 from batonpass.worker.model_checks import check_models
 from batonpass.worker.registry import register
 from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
@@ -99,7 +100,7 @@ class Plugin(SimplePlugin):
                 store=self.store,
                 cache=RunCache(self.store, self.cache_bytes),
                 model_calls=asyncio.Semaphore(self.max_model_calls),
-                default_model=self.model or os.environ.get("BATONPASS_MODEL") or None,
+                default_model=self.model or setting("BATONPASS_MODEL") or None,
                 model_override=self.model_override,
                 deploy_grace=self.deploy_grace,
                 max_history_events=self.max_history_events,
@@ -113,6 +114,9 @@ class Plugin(SimplePlugin):
         _check_store(config["client"], self.store)
         _check_converter(config["client"])
         config = super().configure_worker(config)
+        if self.store.keys:
+            runner = config["unsandboxed_workflow_runner"]
+            config["unsandboxed_workflow_runner"] = KeyingRunner(runner, self.store.keys)
         check_models(self._check(), config["task_queue"])
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
         return config

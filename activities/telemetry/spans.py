@@ -4,7 +4,6 @@ Only activities make them, so a replay adds none. Their parent is the agent's sp
 `worker/telemetry/agent_spans.py` exports once the agent has stopped.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from temporalio import activity
 
 from batonpass.activities.telemetry import logs
 from batonpass.agents.model import Model, ModelReply, ModelRequest
+from batonpass.store.settings import setting
 from batonpass.types.activities import Caller, ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain, shorten
@@ -88,7 +88,7 @@ def identify(caller: Caller) -> Labels:
 
 
 def shows_content() -> bool:
-    return os.environ.get(CONTENT_VARIABLE, "").lower() in ("true", "span_only", "span_and_event")
+    return setting(CONTENT_VARIABLE).lower() in ("true", "span_only", "span_and_event")
 
 
 def mark_failed(span: trace.Span, labels: Labels, kind: str, cause: str) -> None:

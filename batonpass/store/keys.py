@@ -32,6 +32,7 @@ class Keys:
         by_id = {_derive(secret, b"id")[:ID_BYTES]: secret for secret in secrets}
         self._ciphers = {id: AESGCM(_derive(secret, b"cipher")) for id, secret in by_id.items()}
         self._index_keys = {id: _derive(secret, b"index") for id, secret in by_id.items()}
+        self._attribute_keys = [_derive(secret, b"attributes") for secret in by_id.values()]
         self._nonce_key = _derive(secrets[0], b"nonce")
         self.current_id = next(iter(by_id))
 
@@ -67,6 +68,14 @@ class Keys:
         if id not in self._index_keys:
             raise missing_key(id, self)
         return self._index_keys[id]
+
+    def keyed(self, digest: str) -> list[str]:
+        """A search attribute's digest under each key, so that no guess at it can be confirmed.
+
+        The first is the one to write, and a search looks for all of them.
+        """
+        data = digest.encode()
+        return [hmac.digest(key, data, "sha256")[:16].hex() for key in self._attribute_keys]
 
     def __repr__(self) -> str:
         return f"Keys({', '.join(id.hex() for id in self._ciphers)})"

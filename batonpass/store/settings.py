@@ -1,4 +1,4 @@
-"""Reading the store's settings from the environment."""
+"""Reading settings from the environment."""
 
 import os
 

@@ -17,6 +17,8 @@ GROUP = SearchAttributeKey.for_keyword("BatonpassGroup")
 LABEL = SearchAttributeKey.for_keyword("BatonpassLabel")
 WAITING = SearchAttributeKey.for_keyword_list("BatonpassWaiting")
 ALL: tuple[SearchAttributeKey[Any], ...] = (AGENT, STATE, ROOT, TASK, GROUP, LABEL, WAITING)
+PRIVATE = (TASK, GROUP, LABEL)
+"""Under encryption these hold a digest, which the client or the worker keys before it is sent."""
 
 Values = dict[SearchAttributeKey[Any], Any]
 

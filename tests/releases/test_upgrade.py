@@ -1,6 +1,7 @@
 """During an upgrade, a released client or worker meets today's."""
 
 import asyncio
+import base64
 import os
 import subprocess
 import sys
@@ -85,4 +86,22 @@ async def test_a_run_that_waits_on_an_old_worker_finishes_on_a_new_one(app, old)
     await run.approve(request.id)
     result = await run.result()
     assert (result.output, result.usage.tool_calls) == (REFUNDED, 3)
+    await client.store.close()
+
+
+async def test_keyed_search_attributes_replay_on_an_old_worker_and_back(app, old, monkeypatch):
+    keys = {"BATONPASS_ENCRYPTION_KEYS": base64.b64encode(b"k" * 32).decode()}
+    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", keys["BATONPASS_ENCRYPTION_KEYS"])
+    worker = await app.start(app=shop.__file__, **keys)
+    client, label = await app.client(), app.folder.name
+    runs = []
+    for code in (old, {}):
+        runs.append(await client.start("Triage", "Refund.", user="ada", label=label))
+        await runs[-1].wait()
+        await app.kill(worker)
+        worker = await app.start(app=shop.__file__, **keys, **code)
+        [request] = await eventually(lambda: client.pending(label=label))
+        await runs[-1].approve(request.id)
+        assert (await runs[-1].result()).output == REFUNDED
+    assert {each.id for each in await client.list(label=label)} == {run.id for run in runs}
     await client.store.close()

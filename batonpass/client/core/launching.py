@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.client.core import ids
@@ -10,11 +10,23 @@ from batonpass.client.core.connection import Connection
 from batonpass.client.core.workflow import MAX_ID_BYTES, origin_of, text
 from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
+from batonpass.types.checkpoint import Origin
 from batonpass.types.errors import Refused
 from batonpass.types.payloads import pack
 from batonpass.types.start import WORKFLOW, RunInput
 
 MAX_INPUT_BYTES = MAX_PAYLOAD_BYTES // 2
+
+
+def attributes_at_start(client: Connection, origin: Origin, agent: str) -> TypedSearchAttributes:
+    """A root's search attributes. With keys, its group and its label are keyed digests."""
+    keys = client.store.keys
+    # A checkpoint may be from before there was a key, or from a place that had one.
+    values = attributes.at_start(origin.model_copy(update={"private": keys is not None}), agent)
+    if keys is None:
+        return values
+    private = [key for key in attributes.PRIVATE if values.get(key)]
+    return values.updated(*(SearchAttributePair(k, keys.keyed(values[k])[0]) for k in private))
 
 
 async def launch(
@@ -34,7 +46,9 @@ async def launch(
     if len(payload.payload.data) > (MAX_PAYLOAD_BYTES if run_input.checkpoint else MAX_INPUT_BYTES):
         raise Refused(f"A run's input and artifacts take at most {MAX_INPUT_BYTES // 2**20} MiB.")
     origin = run_input.checkpoint.origin if run_input.checkpoint else origin_of(run_input, id, "")
-    searchable = attributes.at_start(origin.model_copy(update={"root_id": id}), run_input.agent)
+    searchable = attributes_at_start(
+        client, origin.model_copy(update={"root_id": id}), run_input.agent
+    )
     start = partial(
         client.temporal.start_workflow,
         WORKFLOW,

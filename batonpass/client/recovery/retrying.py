@@ -12,6 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.client.core.commands import build
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.conversations import IfMovedOn, check_moved_on
+from batonpass.client.core.launching import attributes_at_start
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import (
     RETRY_OF,
@@ -123,7 +124,9 @@ async def _request(
         indexed_fields={name: value for name, value in earlier if not name.startswith(_SERVERS_OWN)}
     )
     if attributes.AGENT.name in searchable.indexed_fields:  # Then ours are registered.
-        values = attributes.at_start(run_input.checkpoint.origin, run_input.checkpoint.agent)
+        values = attributes_at_start(
+            client, run_input.checkpoint.origin, run_input.checkpoint.agent
+        )
         encode_search_attributes(values, searchable)
     converter = converter_for(client, record.run_id)
     input, summary, *notes = await converter.encode(

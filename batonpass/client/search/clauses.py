@@ -6,6 +6,7 @@ from typing import Any
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import SearchAttributeKey
 
+from batonpass.store import Keys
 from batonpass.types import attributes
 from batonpass.types.listing import RunStatus
 
@@ -23,14 +24,20 @@ def status_is(status: RunStatus) -> str:
     return f"ExecutionStatus = '{STATUSES[status].name.title().replace('_', '')}'"
 
 
-def equal(
-    texts: Mapping[SearchAttributeKey[str], str | None], *, private: bool = False
-) -> list[str]:
+def equal(texts: Mapping[SearchAttributeKey[str], str | None], keys: Keys | None) -> list[str]:
+    """A clause for each attribute that has a text to match."""
     return [
-        f"{key.name} = {_quoted(attributes.keyword(text, private=private))}"
+        among(key, _stored_forms(text, keys if key in attributes.PRIVATE else None))
         for key, text in texts.items()
         if text is not None
     ]
+
+
+def _stored_forms(text: str, keys: Keys | None) -> list[str]:
+    if keys is None:
+        return [attributes.keyword(text)]
+    digest = attributes.keyword(text, private=True)
+    return [*keys.keyed(digest), digest]  # 0.1.0 wrote the digest with no key.
 
 
 def among(key: SearchAttributeKey[Any], texts: Iterable[str]) -> str:

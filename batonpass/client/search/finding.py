@@ -61,8 +61,7 @@ async def find_requests(
 ) -> Page[Request]:
     _check_types({"agent": agent, "label": label})
     _check_choice("kind", kind, get_args(RequestKind))
-    encrypted = client.store.keys is not None
-    clauses = [status_is("running"), *equal({attributes.LABEL: label}, private=encrypted)]
+    clauses = [status_is("running"), *equal({attributes.LABEL: label}, client.store.keys)]
     kinds = [kind] if kind else get_args(RequestKind)
     clauses.append(among(attributes.WAITING, attributes.waiting(kinds, ())))
     if agent is not None:
@@ -106,17 +105,15 @@ async def find_runs(
         built_in.append(f"StartTime >= '{since.astimezone(UTC).isoformat()}'")
 
     root, task = filters.get("root"), filters.get("task")
-    public = {
+    texts = {
         attributes.AGENT: filters.get("agent"),
         attributes.STATE: state,
         attributes.ROOT: root,
-    }
-    private = {
         attributes.GROUP: filters.get("group"),
         attributes.LABEL: filters.get("label"),
         attributes.TASK: task,
     }
-    ours = [*equal(public), *equal(private, private=client.store.keys is not None)]
+    ours = equal(texts, client.store.keys)
     with_children = filters.get("children") or root is not None or task is not None
     roots = [] if with_children else [f"{attributes.TASK.name} IS NULL"]
 
