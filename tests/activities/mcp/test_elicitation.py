@@ -82,6 +82,21 @@ async def test_a_form_and_a_page_become_requests_that_outlast_the_worker(serve, 
     assert model.requests[-1].messages[-1].text == "Booked."
 
 
+async def test_a_call_whose_question_is_rejected_is_not_sent_again(serve):
+    starts, booked = [], []
+    model = ScriptedModel({"A": [call("book"), "Done."]})
+    async with (
+        hosted(booking(False, starts, booked)) as url,
+        serve(Agent("A", tools=[MCPServer(url)]), model=model) as client,
+    ):
+        run = await client.start("A", "Book it.")
+        [form] = await run.wait()
+        await run.reject(form.id, "Too dear.")
+        await run.result()
+    assert (booked, len(starts)) == ([], 1)
+    assert "Too dear." in model.requests[-1].messages[-1].text
+
+
 async def test_a_page_that_must_be_visited_first_is_asked_for_until_it_has_been(serve):
     server, signed_in = Server("files", log_level="CRITICAL"), []
 
