@@ -4,11 +4,14 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
+
+from batonpass.types.base import explain
 
 # Not a ThreadPoolExecutor, whose threads Python waits for at exit, even one that is stuck.
 _calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
@@ -17,30 +20,44 @@ _idle = threading.Semaphore(0)
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A sync function gets a thread, so that it cannot block the worker."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
+    with exits_as_errors():
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        result = await _on_thread(partial(function, *args, **kwargs))
+        return await result if inspect.isawaitable(result) else result
+
+
+@contextmanager
+def exits_as_errors() -> Iterator[None]:
+    """Around users' code: asyncio would stop the worker's event loop for these two exceptions."""
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise RuntimeError(explain(error)) from error
+
+
+def _on_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
     if not _idle.acquire(blocking=False):
-        threading.Thread(target=_serve, name="batonpass", daemon=True).start()
+        threading.Thread(target=_work, name="batonpass", daemon=True).start()
     outcome: Future[Any] = Future()
-    _calls.put((partial(contextvars.copy_context().run, function, *args, **kwargs), outcome))
-    result = await asyncio.wrap_future(outcome)
-    return await result if inspect.isawaitable(result) else result
+    _calls.put((partial(contextvars.copy_context().run, call), outcome))
+    return asyncio.wrap_future(outcome)
 
 
-def _serve() -> None:
+def _work() -> None:
     while True:
-        _settle(*_calls.get())
+        _run(*_calls.get())
         _idle.release()
 
 
-def _settle(call: Callable[[], Any], outcome: Future[Any]) -> None:
+def _run(call: Callable[[], Any], outcome: Future[Any]) -> None:
     if not outcome.set_running_or_notify_cancel():
         return
     try:
         outcome.set_result(call())
-    except StopIteration as error:
-        # As in a coroutine. An asyncio future refuses it, and would never be done.
-        wrapped = RuntimeError("the function raised StopIteration")
+    except (StopIteration, GeneratorExit) as error:
+        # An asyncio future refuses the first, and the second would close whatever awaits it.
+        wrapped = RuntimeError(f"the function raised {type(error).__name__}")
         wrapped.__cause__ = error
         outcome.set_exception(wrapped)
     except BaseException as error:

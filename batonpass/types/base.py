@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
+from batonpass.types.redaction import redact
+
 T = TypeVar("T")
 
 MAX_NESTING = 64
@@ -75,11 +77,12 @@ def shorten(text: str, limit: int) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """An exception as one bounded line, without the values that a validation error quotes."""
+    """An exception as one bounded line, without credentials or a validation error's values."""
     if isinstance(error, ValidationError):
         causes = (
-            ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]]))
+            ": ".join(filter(None, [".".join(map(str, each["loc"])), redact(each["msg"][:10_000])]))
             for each in error.errors()[:10]
         )
         return shorten("; ".join(causes), 2000)
-    return shorten(f"{type(error).__name__}: {error}".removesuffix(": "), 2000)
+    text = f"{type(error).__name__}: {redact(str(error)[:10_000])}"
+    return shorten(text.removesuffix(": "), 2000)

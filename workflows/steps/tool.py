@@ -3,10 +3,18 @@
 import asyncio
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from batonpass.types.activities import TOOL, ToolInput, ToolOutcome
+from batonpass.types.activities import (
+    APPLY_EDIT,
+    STORE_OUTAGE_SECONDS,
+    TOOL,
+    EditInput,
+    ToolInput,
+    ToolOutcome,
+)
+from batonpass.types.base import OFFLOAD_BYTES
 from batonpass.types.payloads import pack
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, Ask
 from batonpass.types.steps import CallTool
@@ -14,12 +22,15 @@ from batonpass.types.usage import Usage
 from batonpass.workflows.budget.component import Budgets
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.pacing import current_task
 from batonpass.workflows.kernel.waiting import Halted
 from batonpass.workflows.steps.results import Results
 from batonpass.workflows.ui import summaries
 
-# Recorded histories depend on this: changing it needs a `workflow.patched` marker.
+# Recorded histories depend on these: changing one needs a `workflow.patched` marker.
 MAX_TOOLS_IN_FLIGHT = 100
+UNPACED_BYTES = 2**20
+"""So much fits in a workflow task beside what the pacer lets in."""
 
 # The activity itself keeps to the tool's timeout and attempts. These bound a worker that cannot.
 SPARE_SECONDS = 120
@@ -30,50 +41,54 @@ AT_MOST_ONCE = RetryPolicy(
     maximum_attempts=100,
     non_retryable_error_types=["TemporalTimeout:Heartbeat", "TemporalTimeout:StartToClose"],
 )
+CHECK_RETRIES = RetryPolicy(backoff_coefficient=1, maximum_attempts=10)
 
 
 class ToolStep:
     def __init__(self, execution: Execution, budgets: Budgets, results: Results) -> None:
         self.execution, self.budgets, self.results = execution, budgets, results
         self._slots = asyncio.Semaphore(MAX_TOOLS_IN_FLIGHT)
+        self._released_in, self._released_bytes = 0, 0
+        """A workflow task, and the size of the calls that the budget has released in it."""
 
     async def __call__(self, step: CallTool) -> None:
-        if step.in_flight and not step.idempotent:
+        was_in_flight = step.in_flight
+        if was_in_flight and not step.idempotent:
             outcome = ToolOutcome(status="unknown", text="the run was stopped during the call")
         else:
             async with self._slots:
                 outcome = await self._call(step)
+        if outcome.not_started and self.execution.aborted:
+            step.in_flight = was_in_flight
+            raise Halted
+        if outcome.status == "unknown" and not step.guarded:
+            step.guarded = await self._has_gained_approval(step)
         self._record(step, outcome)
 
     async def _call(self, step: CallTool) -> ToolOutcome:
         execution = self.execution
-        payload = pack(
-            ToolInput(
-                caller=execution.caller(),
-                tool=step.name,
-                arguments=step.arguments,
-                key=execution.key(step.id, step.name, step.arguments),
-                idempotent=step.idempotent,
-                in_flight=step.in_flight,
-                decisions=step.decisions,
-                artifacts=len(execution.state.artifacts),
-            )
+        call = ToolInput(
+            caller=execution.caller(),
+            tool=step.name,
+            arguments=step.arguments,
+            key=execution.key(step.id, step.name, step.arguments),
+            idempotent=step.idempotent,
+            in_flight=step.in_flight,
+            decisions=step.decisions,
+            artifacts=len(execution.state.artifacts),
         )
-        await execution.pacer.make_room(payload)
-        if not step.starts:
-            await self.budgets.afford("tool_call")
-            execution.state.budget.usage += Usage(tool_calls=1)
-        if execution.halted:
-            raise Halted
+        # Measured without `execution`, so that 0.1.0's histories are paced as they were.
+        await self._wait_to_start(step, pack(call))
+        call.execution = workflow.info().run_id[-12:]
         step.starts, step.in_flight = step.starts + 1, True
         try:
             return await execution.activities.execute(
                 TOOL,
-                payload,
+                pack(call),
                 summaries.tool(execution.state, step),
                 activity_id=step.activity_id,
                 task_queue=step.task_queue,
-                timeout=step.timeout + SPARE_SECONDS,
+                timeout=step.timeout + SPARE_SECONDS + STORE_OUTAGE_SECONDS,
                 retry_policy=REPEATABLE if step.idempotent else AT_MOST_ONCE,
                 abort=lambda: execution.aborted,
                 # A tool that finishes although it was cancelled keeps its result.
@@ -81,6 +96,58 @@ class ToolStep:
             )
         except ActivityError as error:
             return ToolOutcome(status="unknown", text=f"its worker was lost ({cause_of(error)})")
+        except Halted as halted:
+            # No worker held the activity. An idempotent call may be between two attempts, but
+            # any other is given a new attempt only when the last one did not start the tool.
+            cause = halted.__cause__
+            if isinstance(cause, ActivityError) and not (cause.started_event_id or step.idempotent):
+                step.in_flight = False
+            raise
+
+    async def _wait_to_start(self, step: CallTool, payload: RawValue) -> None:
+        """Wait for room in a workflow task, and charge the call's first start to the budget."""
+        execution, budget = self.execution, self.execution.state.budget
+        await execution.pacer.make_room(payload)
+        charge = Usage(tool_calls=0 if step.starts else 1)
+        if not step.starts:
+            paced_in = current_task()
+            await self.budgets.afford("tool_call")
+            budget.usage += charge
+            if current_task() != paced_in and self._must_be_paced_again(payload):
+                await execution.pacer.make_room(payload)
+        if execution.halted:
+            budget.usage -= charge
+            raise Halted
+
+    def _must_be_paced_again(self, payload: RawValue) -> bool:
+        """The room that was made for a call is gone once it has waited for the budget."""
+        if self._released_in != current_task():
+            self._released_in, self._released_bytes = current_task(), 0
+        self._released_bytes += min(len(payload.payload.data), OFFLOAD_BYTES)
+        return self._released_bytes > UNPACED_BYTES and workflow.patched("pace-after-budget")
+
+    async def _has_gained_approval(self, step: CallTool) -> bool:
+        """Whether a deploy has given the tool `needs_approval` since the model called it."""
+        execution = self.execution
+        if execution.aborted:
+            return step.is_approved
+        if not workflow.patched("check-unknown-outcomes"):
+            return False
+        if step.is_approved:
+            return True
+        # This activity makes a step of any arguments, by today's code.
+        call = EditInput(caller=execution.caller(), tool=step.name, arguments=step.arguments)
+        try:
+            today = await execution.activities.call(
+                APPLY_EDIT,
+                call,
+                summaries.check_tool(execution.state, step),
+                abort=lambda: execution.aborted,
+                retry_policy=CHECK_RETRIES,
+            )
+        except ActivityError:
+            return False
+        return isinstance(today.step, CallTool) and today.step.guarded
 
     def _record(self, step: CallTool, outcome: ToolOutcome) -> None:
         step.in_flight = False

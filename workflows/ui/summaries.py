@@ -31,6 +31,10 @@ def check_task(state: Checkpoint, task: Task) -> str:
     return f"{text(state.agent)}: does the task for {text(task.executor)} need approval now?"
 
 
+def check_tool(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: does {text(step.name)} need approval now?"
+
+
 def check(request: Request, consulting: bool) -> str:
     action = "Ask the answerers about" if consulting else "Check the answer to"
     return f"{action} {request.id} ({text(request.tool)})"
