@@ -15,7 +15,7 @@ from batonpass.store import Store
 from batonpass.store.deferred import DeferredInput, EncodedResult
 from batonpass.types.activities import ToolOutcome
 from batonpass.types.base import Wire, explain
-from batonpass.types.payloads import INLINE_BYTES, belongs_in_store, pack
+from batonpass.types.payloads import INLINE_BYTES, belongs_in_store, pack, pack_brief
 
 logger = logging.getLogger("batonpass.store")
 
@@ -35,7 +35,7 @@ async def retrieve_input(input: DeferredInput, attempt: Attempt) -> RawValue:
 
 async def store_result(input: DeferredInput, result: Wire, attempt: Attempt) -> EncodedResult:
     """The activity's result, ready to be sent. The work is done, so a cancel does not drop it."""
-    payload = pack(result)
+    payload = pack_brief(result, pack(result))
     try:
         if belongs_in_store(payload.payload):
             return await _uninterrupted(asyncio.create_task(input.encode(payload)))

@@ -44,6 +44,10 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
         # A failed activity carries no usage. With no entries, a retry takes this turn again.
         result = TurnResult(failure=error.message)
     result.usage, result.profile = model.usage, runtime.profile(loaded)
+    if (brief := result.brief()) is not result:
+        # As the workflow will read it, which may differ in the white space of a call.
+        result = TurnResult.model_validate_json(brief.encode())
+    runtime.cache.keep_reply(result.entries)
     return result
 
 

@@ -5,7 +5,7 @@ What the cache lacks, it asks the workflow for, a page at a time.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from batonpass.store.segments import read_segments
 from batonpass.types.activities import ArtifactPage, TranscriptPage, TranscriptTail
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import Wire
-from batonpass.types.messages import Entry
+from batonpass.types.messages import AssistantMessage, Entry
 from batonpass.types.payloads import unpack
 
 W = TypeVar("W", bound=Wire)
@@ -31,6 +31,8 @@ class _Cached:
     items: list[Any] = field(default_factory=list)
     size: int = 0
     memo: dict[str, Any] = field(default_factory=dict)
+    reply: AssistantMessage | None = None
+    """The last that this worker got from the model. Temporal may not have recorded it."""
 
     def merge(self, start: int, items: Iterable[Wire]) -> None:
         for index, item in enumerate(items, start):
@@ -48,6 +50,9 @@ class RunCache:
 
     async def transcript(self, tail: TranscriptTail) -> list[Entry]:
         cached = self._find("transcript")
+        reply, cached.reply = cached.reply, None
+        if reply and reply.digest == tail.last_reply:
+            cached.merge(tail.start - 1, [reply])
         while len(cached.items) < tail.start:
             page = await _query("log", len(cached.items), TranscriptPage)
             if page.start > len(cached.items):
@@ -60,6 +65,11 @@ class RunCache:
         cached.merge(tail.start, tail.entries)
         self._keep("transcript", cached)
         return cached.items[: tail.start + len(tail.entries)]
+
+    def keep_reply(self, entries: Sequence[Entry]) -> None:
+        """So that the next turn's input need not carry what this turn has added."""
+        if entries and isinstance(entries[0], AssistantMessage):
+            self._find("transcript").reply = entries[0]
 
     def memo(self) -> dict[str, Any]:
         """For what is derived from this execution's transcript, and is dropped with it."""

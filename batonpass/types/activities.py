@@ -1,12 +1,16 @@
 """What the workflow asks of a worker."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar
+
+from pydantic import model_validator
+from pydantic_core import from_json, to_json
 
 from batonpass.types.artifacts import Artifact
-from batonpass.types.base import Json, JsonObject, Wire, stored_as
+from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
-from batonpass.types.messages import Entry, Segment
+from batonpass.types.messages import AssistantMessage, Call, Entry, Segment
 from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest
 from batonpass.types.steps import Mode, Step
 from batonpass.types.usage import Usage
@@ -54,6 +58,15 @@ class TranscriptTail(Wire):
 
     start: int = 0
     entries: list[Entry] = []
+    last_reply: str | None = None
+    """The digest of the model's reply just before `start`, which its worker has kept."""
+
+    def brief(self) -> Self:
+        reply = self.entries[0] if self.entries else None
+        if not isinstance(reply, AssistantMessage) or len(reply.encode()) < BRIEF_FROM_BYTES:
+            return self
+        rest = {"start": self.start + 1, "entries": self.entries[1:], "last_reply": reply.digest}
+        return self.model_copy(update=rest)
 
 
 class TranscriptPage(TranscriptTail):
@@ -81,6 +94,10 @@ class TurnInput(Wire):
     admit: str | None = None
     """An agent that was started directly, if that has yet to be allowed."""
 
+    def brief(self) -> Self:
+        tail = self.transcript.brief()
+        return self if tail is self.transcript else self.model_copy(update={"transcript": tail})
+
 
 class TurnResult(Wire):
     entries: list[Entry] = []
@@ -89,6 +106,45 @@ class TurnResult(Wire):
     profile: Profile = Profile()
     failure: str | None = None
     """Fails the run, once the rest has been recorded."""
+    brief_calls: list[str] = []
+    """The ids of the reply's calls whose arguments are left out, since their steps have them."""
+
+    def brief(self) -> Self:
+        asking = {step.id: step for step in self.steps if step.ask}
+        same = [
+            call.id
+            for call in self._calls()
+            if call.id in asking and _is_repeated(call, asking[call.id].arguments)
+        ]
+        if not same:
+            return self
+        brief = self.model_copy(deep=True, update={"brief_calls": same})
+        for call in brief._calls():
+            if call.id in same:
+                call.arguments = "{}"
+        return brief
+
+    @model_validator(mode="after")
+    def _restore(self) -> Self:
+        if self.brief_calls:
+            arguments = {step.id: step.arguments for step in self.steps}
+            for call in self._calls():
+                if call.id in self.brief_calls:
+                    call.arguments = to_json(arguments[call.id]).decode()
+            self.brief_calls = []
+        return self
+
+    def _calls(self) -> list[Call]:
+        replies = (each for each in self.entries if isinstance(each, AssistantMessage))
+        return [call for reply in replies for call in reply.calls]
+
+
+def _is_repeated(call: Call, arguments: JsonObject) -> bool:
+    """Whether a large call says just what its step says, but for white space."""
+    with suppress(ValueError):
+        large = len(call.arguments) >= BRIEF_FROM_BYTES
+        return large and to_json(from_json(call.arguments)) == to_json(arguments)
+    return False
 
 
 class ToolInput(Wire):
@@ -104,6 +160,24 @@ class ToolInput(Wire):
     """How many the run holds."""
     execution: str | None = None
     """The last 12 characters of the Temporal run id that scheduled the call."""
+    brief_decisions: list[int] = []
+    """Which decisions are brief, since their requests had the call's own arguments."""
+
+    def brief(self) -> Self:
+        decisions, shortened = list(self.decisions), []
+        for index, decision in enumerate(self.decisions):
+            if to_json(decision.request.arguments) == to_json(self.arguments):
+                decisions[index] = decision.brief()
+                shortened += [index] * (decisions[index] is not decision)
+        update = {"decisions": decisions, "brief_decisions": shortened}
+        return self.model_copy(update=update) if shortened else self
+
+    @model_validator(mode="after")
+    def _restore(self) -> Self:
+        while self.brief_decisions:
+            index = self.brief_decisions.pop()
+            self.decisions[index] = self.decisions[index].restored(self.arguments)
+        return self
 
 
 class ToolOutcome(Wire):

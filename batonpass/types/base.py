@@ -1,7 +1,7 @@
 """The base of every type on the wire."""
 
 import hashlib
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
@@ -14,6 +14,8 @@ MAX_NESTING = 64
 MAX_PAYLOAD_BYTES = 64 * 2**20
 OFFLOAD_BYTES = 128 * 2**10
 """A payload of this size goes to the store, and history holds a reference."""
+BRIEF_FROM_BYTES = 256
+"""A smaller value is repeated wherever it belongs, which keeps history easy to read."""
 
 
 class Wire(BaseModel):
@@ -28,6 +30,10 @@ class Wire(BaseModel):
 
     def encode(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
+
+    def brief(self) -> Self:
+        """Without the large values that its reader already has, so that history holds them once."""
+        return self
 
 
 class Strict(Wire):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from batonpass.types.base import Wire, stored_as, tag
+from batonpass.types.base import Wire, digest, stored_as, tag
 
 
 class Call(Wire):
@@ -33,6 +33,10 @@ class AssistantMessage(Wire):
     calls: list[Call] = []
     native: dict[str, Any] | None = None
     """Reasoning state that `model` wants echoed. Opaque to all but its provider."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.encode().decode(), length=16)
 
 
 class ToolResult(Wire):

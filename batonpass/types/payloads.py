@@ -35,6 +35,13 @@ def pack(value: Wire, *, whole: bool = False, store_from: int | None = None) -> 
     return RawValue(payload)
 
 
+def pack_brief(value: Wire, full: RawValue) -> RawValue:
+    """The brief form of a value that is packed in `full`, unless that goes to the store anyway."""
+    if belongs_in_store(full.payload) or (brief := value.brief()) is value:
+        return full
+    return pack(brief)
+
+
 def pack_reply(value: Wire, *, whole: bool = False) -> RawValue:
     """A query's reply. It enters no history, so it needs the store only if it is very large."""
     return pack(value, whole=whole, store_from=INLINE_BYTES)

@@ -1,6 +1,6 @@
 """The one signal that the workflows of a tree send each other."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from batonpass.types.base import Wire, stored_as
 from batonpass.types.budget import Grant, Report
@@ -39,3 +39,8 @@ class RelativeSignal(Wire):
     stop: str | None = None
     """Why the parent will not, short of a retry."""
     close: bool = False
+
+    def brief(self) -> Self:
+        if not self.decisions:
+            return self
+        return self.model_copy(update={"decisions": [each.brief() for each in self.decisions]})

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, model_validator
 from pydantic_core import from_json, to_json
 
-from batonpass.types.base import Json, JsonObject, Strict, Wire, stored_as
+from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Strict, Wire, stored_as
 
 RequestKind = Literal["approval", "question", "input", "authorization", "unknown_outcome", "error"]
 
@@ -14,6 +14,9 @@ HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
 
 REQUEST_MEMO = "batonpass.bulletin"
+
+BRIEF_RECEIPT = "brief-"
+"""An answer's update id begins with this if its sender has the request and needs no copy of it."""
 
 
 class Question(Wire):
@@ -105,6 +108,21 @@ class Decision(Wire):
         # As JSON, in which 1 is not true.
         return to_json(self.arguments) != to_json(self.request.arguments)
 
+    def brief(self) -> Self:
+        """Without the request's arguments. `restored` puts them back."""
+        if len(to_json(self.request.arguments)) < BRIEF_FROM_BYTES:
+            return self
+        return self._with_requested({})
+
+    def restored(self, requested: JsonObject) -> Self:
+        """The whole decision, from its brief form and the arguments of its request."""
+        return self if self.request.arguments else self._with_requested(requested)
+
+    def _with_requested(self, arguments: JsonObject) -> Self:
+        request = self.request.model_copy(update={"arguments": arguments})
+        final = self.arguments if self.edited else arguments
+        return self.model_copy(update={"request": request, "arguments": final})
+
 
 class OpenRequest(Wire):
     """A request as the root holds it until it is decided."""
@@ -167,6 +185,7 @@ class RequestMemo(Wire):
 
     requests: list[Request] = []
     decisions: list[Decision] = []
+    """Brief, if an earlier memo of this execution has the request."""
     ignored: list[Ignored] = []
     earlier: list[Request] | None = []
     """The other open requests. None if they take too much room, and must be had by replay."""

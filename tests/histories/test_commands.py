@@ -32,8 +32,16 @@ def ids_in(*payloads):
             found[path] = value
 
     for payload in payloads:
-        walk(json.loads(payload.data), "payload", None)
+        walk(without_reply(json.loads(payload.data)), "payload", None)
     return found
+
+
+def without_reply(value):
+    """A turn's input may carry the model's last reply, or name it and start after it."""
+    entries = value.get("log", {}).get("entries") if "caller" in value else None
+    if entries and entries[0]["role"] == "assistant":
+        value["log"] = {"start": value["log"].get("start", 0) + 1, "entries": entries[1:]}
+    return value
 
 
 def activity(body, name, payloads):

@@ -27,7 +27,7 @@ def delegate(state, status="queued", agent="B", run_id="run", **fields):
     return task
 
 
-def yes(run_id="run"):
+def yes(run_id="run", **arguments):
     request = Request(
         id="r",
         kind="approval",
@@ -37,7 +37,7 @@ def yes(run_id="run"):
         root_id="run",
         run_id=run_id,
         tool="pay",
-        arguments={},
+        arguments=arguments,
         opened_at=NOW,
     )
-    return Decision(request=request, ok=True, at=NOW, arguments={})
+    return Decision(request=request, ok=True, at=NOW, arguments=arguments)

@@ -14,7 +14,7 @@ from batonpass.types.checkpoint import Task
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.relatives import RelativeSignal
-from batonpass.types.requests import Answer, Decision, OpenRequest, Withdrawal
+from batonpass.types.requests import BRIEF_RECEIPT, Answer, Decision, OpenRequest, Withdrawal
 from batonpass.workflows.approvals.notifications import Notifications, asker_of
 from batonpass.workflows.approvals.rules import ApprovalRules, needs_types
 from batonpass.workflows.kernel.activities import cause_of
@@ -65,7 +65,7 @@ class Approvals(Component):
                 await self._send_to_root(asked)
             while not (decision := self._own[id]):
                 await execution.until(lambda: self._own[id])
-            return decision
+            return decision.restored(asked.request.arguments)
         except Halted:
             # Its parent withdraws a cancelled child's requests, but not if the parent was
             # terminated. So the child does it too, when the last of them stops waiting.
@@ -110,14 +110,14 @@ class Approvals(Component):
         # One lock for all requests, or a later "always" could overtake an edit under check.
         async with self._answering:
             if decision := self.rules.earlier(answer):
-                return Receipt(decision=decision)
+                return _receipt(decision)
             asked = self.rules.request_for(answer, workflow.now())
             if needs_types(asked, answer):
                 checked = await self._check(asked, answer)
                 if not checked.answer:
                     raise Refused(checked.cause)
                 answer = checked.answer
-            return Receipt(decision=self.rules.settle(answer, workflow.now()))
+            return _receipt(self.rules.settle(answer, workflow.now()))
 
     async def _forward(self, answer: Answer) -> Receipt:
         """A signal's sender cannot be told that it has reached a child, so pass its answer on."""
@@ -179,3 +179,9 @@ class Approvals(Component):
                 await wait(changed, left, "Until the next request expires")
             else:
                 await wait(changed)
+
+
+def _receipt(decision: Decision) -> Receipt:
+    update = workflow.current_update_info()
+    is_brief = update and update.id.startswith(BRIEF_RECEIPT)
+    return Receipt(decision=decision.brief() if is_brief else decision)

@@ -43,6 +43,8 @@ class ApprovalRules:
         self.changes = 0
         """Goes up whenever the open requests change."""
         self._ended = {decision.request.id: decision for decision in state.decisions}
+        self._announced: set[str] = set()
+        """The open requests that this execution has written to a memo."""
 
     def pending(self) -> list[Request]:
         """The requests that wait for a person."""
@@ -89,8 +91,13 @@ class ApprovalRules:
     def take_memo(self) -> RequestMemo:
         """A request that has opened and ended since the last memo shows only as a decision."""
         memo, self.news = self.news, RequestMemo()
+        for index, decision in enumerate(memo.decisions):
+            if decision.request.id in self._announced:
+                self._announced.remove(decision.request.id)
+                memo.decisions[index] = decision.brief()
         new, pending = {request.id for request in memo.requests}, self.pending()
         memo.requests = [request for request in pending if request.id in new]
+        self._announced |= {request.id for request in memo.requests}
         earlier = [request for request in pending if request.id not in new]
         sizes = accumulate(len(request.encode()) for request in earlier)
         memo.earlier = earlier if all(size <= EARLIER_BYTES for size in sizes) else None

@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, FailureError
 
 from batonpass.types.activities import Activity, In, Out
 from batonpass.types.base import shorten
-from batonpass.types.payloads import pack, unpack
+from batonpass.types.payloads import unpack
 from batonpass.workflows.kernel.pacing import Pacer
 from batonpass.workflows.kernel.waiting import Halted, wait
 
@@ -36,8 +36,7 @@ class Activities:
         self, activity: Activity[In, Out], argument: In, summary: str, **options: Any
     ) -> Out:
         """Run an activity. The options are those of `execute`."""
-        payload = pack(argument)
-        await self._pacer.make_room(payload)
+        payload = await self._pacer.pack(argument)
         return await self.execute(activity, payload, summary, **options)
 
     async def execute(

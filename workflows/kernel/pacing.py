@@ -6,7 +6,8 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES
+from batonpass.types.base import MAX_PAYLOAD_BYTES, OFFLOAD_BYTES, Wire
+from batonpass.types.payloads import pack, pack_brief
 from batonpass.workflows.kernel.waiting import wait
 
 # Recorded histories depend on these: changing one needs a `workflow.patched` marker.
@@ -32,6 +33,16 @@ class Pacer:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._task = self._bytes = 0
+
+    async def pack(self, message: Wire) -> RawValue:
+        """The payload for a command, once there is room for it.
+
+        It counts at its full size although it is sent brief, as recorded histories have it.
+        """
+        full = pack(message)
+        brief = pack_brief(message, full)
+        await self.make_room(full)
+        return brief
 
     async def make_room(self, payload: RawValue) -> None:
         """Wait for a workflow task with room for this command. Issue it before the next wait."""

@@ -8,7 +8,6 @@ from temporalio.exceptions import FailureError
 
 from batonpass.types.base import Wire
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.payloads import pack
 from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.workflows.kernel.pacing import Pacer
 
@@ -19,8 +18,7 @@ class Relatives:
 
     async def signal(self, run_id: str, name: str, message: Wire) -> bool:
         """False if that workflow has closed."""
-        payload = pack(message)
-        await self._pacer.make_room(payload)
+        payload = await self._pacer.pack(message)
         with suppress(FailureError):
             await workflow.get_external_workflow_handle(run_id).signal(name, payload)
             return True

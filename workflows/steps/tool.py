@@ -15,7 +15,7 @@ from batonpass.types.activities import (
     ToolOutcome,
 )
 from batonpass.types.base import OFFLOAD_BYTES
-from batonpass.types.payloads import pack
+from batonpass.types.payloads import pack, pack_brief
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, Ask
 from batonpass.types.steps import CallTool
 from batonpass.types.usage import Usage
@@ -84,7 +84,7 @@ class ToolStep:
         try:
             return await execution.activities.execute(
                 TOOL,
-                pack(call),
+                pack_brief(call, pack(call)),
                 summaries.tool(execution.state, step),
                 activity_id=step.activity_id,
                 task_queue=step.task_queue,

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 from temporalio.client import (
+    WorkflowExecutionDescription,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
@@ -73,14 +75,24 @@ async def locate(client: Connection, id: str) -> Address:
         raise
 
 
-async def deliver(client: Connection, run_id: str, name: str, message: Wire) -> Receipt:
+async def deliver(
+    client: Connection,
+    run_id: str,
+    name: str,
+    message: Wire,
+    described: WorkflowExecutionDescription | None = None,
+    id_prefix: str = "",
+) -> Receipt:
     """Send a command as an update, which replies. With no worker up, send it as a signal.
 
     An update that timed out may still be applied, so every message carries a key.
+    `described` spares a caller that has just looked the run up a second look.
     """
     handle, payload = client.temporal.get_workflow_handle(run_id), pack(message)
-    for _ in range(UPDATE_ATTEMPTS):
-        if not is_open(described := await describe(handle)):
+    for attempt in range(UPDATE_ATTEMPTS):
+        if attempt or not described:
+            described = await describe(handle)
+        if not is_open(described):
             raise Ended(f"Run {run_id} has ended.")
         await keys.check_client(described)
         # A spawn is of little use without its reply, so it waits for a worker that is starting.
@@ -91,7 +103,11 @@ async def deliver(client: Connection, run_id: str, name: str, message: Wire) -> 
         try:
             async with _SLOTS.setdefault((client, run_id), asyncio.Semaphore(UPDATES_AT_ONCE)):
                 raw = await handle.execute_update(
-                    name, payload, result_type=RawValue, rpc_timeout=UPDATE_TIMEOUT
+                    name,
+                    payload,
+                    id=f"{id_prefix}{uuid.uuid4()}",
+                    result_type=RawValue,
+                    rpc_timeout=UPDATE_TIMEOUT,
                 )
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             break

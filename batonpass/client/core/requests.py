@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 from temporalio.client import WorkflowExecutionDescription
 
-from batonpass.client.core import commands
+from batonpass.client.core import commands, keys
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe, is_open
 from batonpass.client.core.replayer import checkpoint_of, pending_of
 from batonpass.client.core.workflow import ApprovalRules
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
-from batonpass.types.requests import REQUEST_MEMO, Answer, Request, RequestMemo
+from batonpass.types.requests import BRIEF_RECEIPT, REQUEST_MEMO, Answer, Request, RequestMemo
 
 
 async def open_requests(client: Connection, address: commands.Address) -> list[Request]:
@@ -25,7 +25,7 @@ async def open_requests(client: Connection, address: commands.Address) -> list[R
 async def requests_of(client: Connection, root: WorkflowExecutionDescription) -> list[Request]:
     if not is_open(root):
         return []
-    requests = RequestMemo.model_validate(await root.memo_value(REQUEST_MEMO, {})).pending
+    requests = (await _memo_of(root)).pending
     if requests is None:
         requests = await pending_of(client, root.id)
     # With no worker up, the requests that have expired are still listed.
@@ -33,14 +33,19 @@ async def requests_of(client: Connection, root: WorkflowExecutionDescription) ->
     return [each for each in requests if not each.expires_at or each.expires_at > now]
 
 
+async def _memo_of(root: WorkflowExecutionDescription) -> RequestMemo:
+    return RequestMemo.model_validate(await root.memo_value(REQUEST_MEMO, {}))
+
+
 async def deliver_answer(client: Connection, root_id: str, answer: Answer) -> Receipt:
-    if answer.ok and isinstance(answer.data, str):
+    root = await describe(client.temporal.get_workflow_handle(root_id))
+    request = await _answered(client, root, answer)
+    if request and answer.ok and isinstance(answer.data, str):
         # Here and not in the workflow, so that it also works against workers of older releases.
-        for request in await open_requests(client, commands.Address(root_id)):
-            if request.id == answer.id:
-                answer = answer.model_copy(update={"data": as_offered(answer.data, request)})
+        answer = answer.model_copy(update={"data": as_offered(answer.data, request)})
     try:
-        return await commands.deliver(client, root_id, "answer", answer)
+        prefix = BRIEF_RECEIPT if request else ""
+        receipt = await commands.deliver(client, root_id, "answer", answer, root, prefix)
     except commands.Ended as ended:
         # An answer is often all that a run was waiting for, so a second one finds it closed.
         approvals = ApprovalRules((await checkpoint_of(client, root_id)).approvals)
@@ -49,6 +54,24 @@ async def deliver_answer(client: Connection, root_id: str, answer: Answer) -> Re
         if cause := approvals.how_it_ended(answer.id):
             raise commands.Ended(f"{cause}. {ended}") from None
         raise
+    if request and receipt.decision:
+        receipt.decision = receipt.decision.restored(request.arguments)
+    return receipt
+
+
+async def _answered(
+    client: Connection, root: WorkflowExecutionDescription, answer: Answer
+) -> Request | None:
+    """The request that is being answered, if it is at hand or a typed choice needs it."""
+    if not is_open(root):
+        return None
+    await keys.check_client(root)
+    if answer.ok and isinstance(answer.data, str):
+        requests = await requests_of(client, root)
+    else:
+        memo = await _memo_of(root)
+        requests = memo.pending or memo.requests
+    return next((each for each in requests if each.id == answer.id), None)
 
 
 def as_offered(typed: str, request: Request) -> str:

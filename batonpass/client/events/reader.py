@@ -68,6 +68,8 @@ class EventReader:
         """What the execution was started with, until a turn has read it."""
         self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
         """Activities by the id of the entry that scheduled them. None claims a conversation."""
+        self._requests: dict[str, Request] = {}
+        """The open requests, from which brief decisions are restored."""
 
     def read(self, entry: HistoryEvent) -> Iterator[Event]:
         """The events of one entry of the history, whose payloads must have been decoded."""
@@ -200,8 +202,11 @@ class EventReader:
 
     def _memo(self, memo: RequestMemo) -> Iterator[Event]:
         for decision in memo.decisions:
+            if asked := self._requests.pop(decision.request.id, None):
+                decision = decision.restored(asked.arguments)
             yield events.Decided(**self._here(decision.request), decision=decision)
         for request in memo.requests:
+            self._requests[request.id] = request
             yield events.RequestOpened(**self._here(request), request=request)
         for ignored in memo.ignored:
             yield events.SignalIgnored(
