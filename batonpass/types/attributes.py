@@ -43,8 +43,10 @@ def _findable(text: str, limit: int) -> str:
 
 
 def waiting(kinds: Iterable[str], agents: Iterable[str]) -> list[str]:
-    tags = sorted({agent_tag(agent) for agent in agents})
-    return sorted({f"kind:{kind}" for kind in kinds}) + (tags if len(tags) <= 16 else [MANY_AGENTS])
+    tags = sorted({agent_tag(agent) for agent in set(agents)})
+    return sorted({f"kind:{kind}" for kind in set(kinds)}) + (
+        tags if len(tags) <= 16 else [MANY_AGENTS]
+    )
 
 
 def identify(origin: Origin, agent: str, task_id: str | None = None) -> Values:

@@ -170,11 +170,11 @@ class Approvals(Component):
 
     async def _expire(self) -> None:
         def changed() -> bool:
-            return self.rules.next_expiry() != expiry
+            return self.rules.next_expiry != expiry
 
         while True:
             self.rules.expire(workflow.now())
-            if expiry := self.rules.next_expiry():
+            if expiry := self.rules.next_expiry:
                 left = max((expiry - workflow.now()).total_seconds(), 0.001)
                 await wait(changed, left, "Until the next request expires")
             else:

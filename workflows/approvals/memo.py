@@ -27,7 +27,7 @@ class MemoWriter(Component):
     async def run(self) -> None:
         if not workflow.info().continued_run_id:
             # A retry announces its open requests again, since nobody could answer them meanwhile.
-            self.rules.news.requests = self.rules.pending()
+            self.rules.news.requests = list(self.rules.pending())
         while True:
             await wait(self.rules.has_news)
             # A failure must not end this loop, or the execution would never be quiet.

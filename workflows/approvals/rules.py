@@ -7,6 +7,7 @@ and then finds the request still open or is told its decision.
 from collections import deque
 from collections.abc import Callable
 from datetime import datetime
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -47,8 +48,24 @@ class ApprovalRules:
         """The open requests that this execution has written to a memo."""
 
     def pending(self) -> list[Request]:
-        """The requests that wait for a person."""
+        """The requests that wait for a person. The list is shared, and must not be changed."""
+        return self._pending
+
+    # The workflow looks at these two many times for each answer, so they are kept until a change.
+
+    @cached_property
+    def _pending(self) -> list[Request]:
         return [each.request for each in self.state.open.values() if not each.answerers]
+
+    @cached_property
+    def next_expiry(self) -> datetime | None:
+        times = [asked.request.expires_at for asked in self.state.open.values()]
+        return min(filter(None, times), default=None)
+
+    def _changed(self) -> None:
+        self.changes += 1
+        for name in ("_pending", "next_expiry"):
+            vars(self).pop(name, None)
 
     def open(self, asked: OpenRequest, now: datetime) -> None:
         id = asked.request.id
@@ -56,7 +73,7 @@ class ApprovalRules:
             self.undelivered.append(decision)
         elif id not in self.state.open:
             self.state.open[id] = asked
-            self.changes += 1
+            self._changed()
             if always := self.state.always.get(asked.always_key or ""):
                 self._follow(asked, always, now)
             elif asked.answerers:
@@ -73,7 +90,7 @@ class ApprovalRules:
             return
         asked.answerers = []
         self.news.requests.append(asked.request)
-        self.changes += 1
+        self._changed()
         if asked.notify:
             self.state.notifications.append(Notification(request=asked.request))
 
@@ -156,11 +173,9 @@ class ApprovalRules:
             if asked.request.position[:depth] == withdrawal.position:
                 self._close(asked, now, False, **fields)
 
-    def next_expiry(self) -> datetime | None:
-        times = (asked.request.expires_at for asked in self.state.open.values())
-        return min(filter(None, times), default=None)
-
     def expire(self, now: datetime) -> None:
+        if not self.next_expiry or now < self.next_expiry:
+            return
         for asked in list(self.state.open.values()):
             if asked.request.expires_at and asked.request.expires_at <= now:
                 self._close(asked, now, False, how="expired", reason="nobody answered in time")
@@ -183,7 +198,7 @@ class ApprovalRules:
         self.state.decisions.append(decision)
         self.news.decisions.append(decision)
         self._ended[request.id] = decision
-        self.changes += 1
+        self._changed()
         self._notify(asked, decision)
         if decision.how != "dropped":
             self.undelivered.append(decision)

@@ -1,6 +1,8 @@
 """Carries out a turn's steps. A step holds its own progress, so it can resume from any point."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from temporalio import workflow
@@ -71,7 +73,7 @@ class Steps:
             await in_order(everything)
         else:
             running = [execution.background.start(in_order([i]), steps[i].name) for i in everything]
-            await wait(lambda: all(each.done() for each in running))
+            await wait(partial(_are_done, running))
         if limits and not execution.state.interrupted:
             raise LimitReached(limits[0])
         if execution.halted:
@@ -115,3 +117,10 @@ class Steps:
         self.transcript.add_results()
         state.unread_failure, state.finish = None, None
         state.interrupted, state.idle = False, True
+
+
+def _are_done(running: list[asyncio.Task[None]]) -> bool:
+    """Drops those that are, since it is asked again after everything that happens in the run."""
+    while running and running[-1].done():
+        running.pop()
+    return not running
