@@ -12,7 +12,7 @@ from batonpass.types.messages import Entry, Summary
 
 EVERYTHING = 2**31 - 1
 # A description that races with continue-as-new can be of the execution before.
-GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+STILL_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
 async def claim(runtime: Runtime, asked: ClaimInput, attempt: Attempt) -> Claimed:
@@ -40,7 +40,7 @@ async def _is_running(holder: Holder) -> bool:
             return False
         raise
     same = found.raw_info.first_run_id == holder.execution
-    return same and found.status in GOING_ON
+    return same and found.status in STILL_OPEN
 
 
 async def save(runtime: Runtime, asked: SaveInput, attempt: Attempt) -> Saved:
@@ -64,7 +64,11 @@ async def save(runtime: Runtime, asked: SaveInput, attempt: Attempt) -> Saved:
 
 
 def _widen(entry: Entry, at: int, base: int) -> Entry:
-    """Other runs had their turn while this one was stopped. Its summary must not hide theirs."""
+    """Make a summary keep every entry since its run began.
+
+    Other runs added to the conversation while this run was stopped. The summary does not cover
+    their messages, so it must not stand in for them.
+    """
     if not isinstance(entry, Summary):
         return entry
     return entry.model_copy(update={"keep": entry.keep + at - base})

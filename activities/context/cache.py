@@ -28,6 +28,8 @@ OVERHEAD_BYTES = 600
 
 @dataclass
 class _Cached:
+    """One execution's transcript, or its artifacts, as far as this worker has seen them."""
+
     items: list[Any] = field(default_factory=list)
     size: int = 0
     memo: dict[str, Any] = field(default_factory=dict)
