@@ -22,6 +22,7 @@ async def claim(runtime: Runtime, asked: ClaimInput, attempt: Attempt) -> Claime
         holder = Holder.model_validate_json(held.holder)
         if await _is_running(holder):
             if holder.run_id != asked.waiting_for:
+                await _refuse_deadlock(holder)
                 return Claimed(waiting_for=holder.run_id)
             raise ApplicationError(
                 f"{holder.run_id} has the conversation",
@@ -41,6 +42,20 @@ async def _is_running(holder: Holder) -> bool:
         raise
     same = found.raw_info.first_run_id == holder.execution
     return same and found.status in STILL_OPEN
+
+
+async def _refuse_deadlock(holder: Holder) -> None:
+    """A holder cannot end before the runs below it, so none of those may wait for it."""
+    run_id = activity.info().workflow_id
+    while run_id:
+        run_id = (await activity.client().get_workflow_handle(run_id).describe()).parent_id
+        if run_id == holder.run_id:
+            raise ApplicationError(
+                f"{run_id} has the conversation, and is waiting for this task. "
+                "An agent cannot be called in a conversation from within that conversation.",
+                type="ConversationDeadlock",
+                non_retryable=True,
+            )
 
 
 async def save(runtime: Runtime, asked: SaveInput, attempt: Attempt) -> Saved:

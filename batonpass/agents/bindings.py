@@ -47,11 +47,11 @@ class Binding(Generic[AgentT]):
         """The same binding with these options. It also takes a tool's options for approval.
 
         Args:
-            tool_name: Replaces the name of the tool that the model is given.
+            tool_name: Replaces the name of the tool that the model is offered.
             tool_description: Replaces that tool's description, or a member's line in a team.
             fail_parent: The child's failure fails the parent, instead of being an error result.
             conversation: The child continues a conversation of its own from call to call. With
-                a name, that conversation is shared by every run and parent that gives the name.
+                a name, that conversation is shared by every run and parent that uses the name.
         """
         if conversation not in (True, False) and not _is_conversation_name(conversation):
             raise ConfigError(
