@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from batonpass import Budget
+
 URL = os.environ.get("BATONPASS_TEST_MODEL_URL")
 README = Path(__file__).parents[1] / "README.md"
 MODEL = """
@@ -33,7 +35,8 @@ async def test_the_readmes_app_refunds_once_approved_across_a_killed_worker(app)
     [source] = re.findall(r"```python\n(# app\.py\n.*?)```", README.read_text("utf-8"), re.DOTALL)
     app.write(source + MODEL)
     worker, client = await app.start(), await app.client()
-    run = await client.start("Triage", "Order A-17 was charged twice: 40 euros.")
+    ticket = "Order A-17 was charged twice: 40 euros."
+    run = await client.start("Triage", ticket, budget=Budget(max_turns=6))
 
     [request] = await run.wait()
     assert (request.agent, request.tool) == ("Billing", "refund")

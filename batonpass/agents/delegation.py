@@ -135,9 +135,10 @@ class ReturnToDelegator(Action):
     class parameters(OwnParameters):
         ignored = ("task_id",)
         input: str = Field(description="Your result, your question or your work so far.")
+        # A weak model copies the first value that the description names.
         is_task_complete: bool = Field(
             default=True,
-            description="False if you need an answer. You will then be resumed with it.",
+            description="true if you have done the task. Otherwise you are resumed with an answer.",
         )
         artifacts: list[str] | None = Field(
             default=None, description="Names of artifacts to return. By default, all that you made."

@@ -31,7 +31,7 @@ def as_list(hooks: HooksOption, owner: str) -> list[Hooks]:
 
 
 class HookChain:
-    """An agent's hooks in their order, then the worker's, which so have the last word."""
+    """An agent's hooks in their order, then the worker's, which have the last word."""
 
     def __init__(self, agent: str, own: HooksOption, workers: HooksOption) -> None:
         listed = [*as_list(own, agent), *as_list(workers, "the Plugin")]

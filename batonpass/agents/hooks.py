@@ -50,4 +50,7 @@ class Hooks:
         """A request has reached people. What this returns, as JSON, is `on_settled`'s `note`."""
 
     def on_settled(self, ctx: RunContext, decision: Decision, note: Any) -> Any:
-        """A request that had reached people has ended, in whatever way."""
+        """A request has ended, in whatever way.
+
+        This includes a decision by an answerer or an earlier "always", for which `note` is None.
+        """
