@@ -46,7 +46,7 @@ async def _is_running(holder: Holder) -> bool:
 
 async def _refuse_deadlock(holder: Holder) -> None:
     """A holder cannot end before the runs below it, so none of those may wait for it."""
-    run_id = activity.info().workflow_id
+    run_id: str | None = activity.info().workflow_id
     while run_id:
         run_id = (await activity.client().get_workflow_handle(run_id).describe()).parent_id
         if run_id == holder.run_id:
