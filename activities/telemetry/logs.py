@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 FORMAT = "%(asctime)s %(levelname)s %(name)s: %(batonpass_prefix)s%(message)s"
 
-whose: ContextVar[Callable[[], tuple[str, str]]] = ContextVar("batonpass_whose")
+run_and_agent: ContextVar[Callable[[], tuple[str, str]]] = ContextVar("batonpass_run_and_agent")
 """Gives the run id and the agent, which a handoff changes."""
 
 
@@ -21,7 +21,7 @@ def label_records() -> None:
 
     def labelled(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
-        run_id, agent = whose.get(lambda: ("", ""))()
+        run_id, agent = run_and_agent.get(lambda: ("", ""))()
         record.batonpass_run_id, record.batonpass_agent = run_id, agent
         # Quoted, so that an id with a line break in it cannot pass for another line.
         record.batonpass_prefix = f"[run={run_id!r} agent={agent!r}] " if run_id else ""

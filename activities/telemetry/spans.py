@@ -70,7 +70,7 @@ def under(traceparent: str) -> context.Context:
 
 def work_for(caller: Caller) -> None:
     """Put the rest of this activity's spans and log records, users' too, under its agent."""
-    logs.whose.set(lambda: (caller.run_id, caller.agent))
+    logs.run_and_agent.set(lambda: (caller.run_id, caller.agent))
     # Never detached, since an activity's task has a context of its own, which ends with it.
     context.attach(trace.set_span_in_context(trace.get_current_span(under(caller.span))))
 

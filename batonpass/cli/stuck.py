@@ -1,7 +1,9 @@
 """Why a run is stuck: it has no worker, a step waits for the store, or a step keeps failing."""
 
 import shlex
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from temporalio.api.workflow.v1 import PendingActivityInfo
@@ -15,6 +17,8 @@ from batonpass.client.core.executions import open_agents
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import converter_for
 from batonpass.client.run import Run
+from batonpass.store.outages import SLOW_SECONDS
+from batonpass.types.errors import ConfigError
 from batonpass.types.events import ToolStarted
 
 MAX_AGENTS = 20
@@ -37,7 +41,20 @@ async def why_stuck(run: Run[Any], tree: Tree) -> list[str]:
                 notes.append(f"{who} waits for the store at {work}: {cause(awaited)}")
             elif failure := await _last_failure(converter, activity):
                 notes.append(f"{who} is on attempt {activity.attempt} at {work}, after: {failure}")
+    # A workflow task that waits for the store has no heartbeat to say so.
+    if any(map(_is_workflow_task_slow, agents)):
+        with suppress(ConfigError):
+            if outage := await run.client.store.outage():
+                notes.append(f"The run may be waiting for the store: {cause(outage)}")
     return notes
+
+
+def _is_workflow_task_slow(agent: WorkflowExecutionDescription) -> bool:
+    task = agent.raw_description.pending_workflow_task
+    is_late = (
+        task.HasField("started_time") and time.time() - task.started_time.seconds > SLOW_SECONDS
+    )
+    return is_late or task.attempt > 1
 
 
 async def _waiting_for(converter: DataConverter, activity: PendingActivityInfo) -> str | None:

@@ -1,5 +1,6 @@
 """From a URL to transactions on SQLite or PostgreSQL, with errors that show no password."""
 
+import os
 import re
 import sqlite3
 import time
@@ -78,7 +79,7 @@ def is_sqlite(db: sa.Connection) -> bool:
 
 
 def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that can be given an ON CONFLICT clause."""
+    """An INSERT that can take an ON CONFLICT clause."""
     return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)
 
 
@@ -152,7 +153,13 @@ def _postgres(url: str, connections: int) -> Backend:
         raise malformed
     if "," in host:
         settings.setdefault("target_session_attrs", "read-write")
-    conninfo = psycopg.conninfo.make_conninfo("", **{**_LIBPQ_DEFAULTS, **settings})
+    # libpq reads PGPASSWORD and the like itself, and would keep an env file's carriage return.
+    from_env_file = {
+        option.keyword.decode(): value.removesuffix("\r")
+        for option in psycopg.pq.Conninfo.get_defaults()
+        if option.envvar and (value := os.environ.get(option.envvar.decode(), "")).endswith("\r")
+    }
+    conninfo = psycopg.conninfo.make_conninfo("", **_LIBPQ_DEFAULTS | from_env_file | settings)
     engine = sa.create_engine(
         "postgresql+psycopg://",
         # Prepared statements break behind a pooler in transaction mode.

@@ -29,8 +29,8 @@ class Blobs:
 
         def work(db: sa.Connection) -> str:
             key = _key(data)
-            sealed = OPAQUE + data if already_encrypted else self._envelope.seal(data)
-            row = insert(db, blobs).values(key=key, size=len(data), put_at=time.time(), data=sealed)
+            stored = OPAQUE + data if already_encrypted else self._envelope.encode(data)
+            row = insert(db, blobs).values(key=key, size=len(data), put_at=time.time(), data=stored)
             renewed = {"put_at": row.excluded.put_at, "data": row.excluded.data}
             db.execute(row.on_conflict_do_update(index_elements=["key"], set_=renewed))
             return key
@@ -39,14 +39,14 @@ class Blobs:
 
     async def get(self, key: str) -> bytes:
         def work(db: sa.Connection) -> bytes:
-            sealed = db.scalar(sa.select(blobs.c.data).where(blobs.c.key == key))
-            if sealed is None:
+            stored = db.scalar(sa.select(blobs.c.data).where(blobs.c.key == key))
+            if stored is None:
                 raise ConfigError(
                     f"The store ({self._database.name}) has no payload {key}. Unless it was "
                     "pruned, the workers and clients do not share a store: give them all the "
                     "same BATONPASS_STORE."
                 )
-            data = self._envelope.open(sealed)
+            data = self._envelope.decode(stored)
             if _key(data) != key:
                 raise ConfigError(f"The stored payload {key} is damaged. Restore it from a backup.")
             return data

@@ -31,7 +31,7 @@ class Conversations:
             length, held_by, agent = self._lock(db, id)
             if held_by is not None and held_by != replacing:
                 return Claim(held_by, agent, length)
-            db.execute(_update(id).values(holder=self._envelope.seal_text(holder)))
+            db.execute(_update(id).values(holder=self._envelope.encode_text(holder)))
             return Claim(holder, agent, length)
 
         return await self._database.write(work)
@@ -51,13 +51,15 @@ class Conversations:
             if entries and not new:
                 return  # A late repeat must not bring back an agent that has since handed over.
             rows = [
-                {**origin, "position": at, "number": number, "data": self._envelope.seal(data)}
+                {**origin, "position": at, "number": number, "data": self._envelope.encode(data)}
                 for at, (number, data) in enumerate(new, length)
             ]
             if rows:
                 db.execute(_entries.insert(), rows)
             db.execute(
-                _update(id).values(length=length + len(rows), agent=self._envelope.seal_text(agent))
+                _update(id).values(
+                    length=length + len(rows), agent=self._envelope.encode_text(agent)
+                )
             )
 
         await self._database.write(work)
@@ -70,7 +72,7 @@ class Conversations:
             .order_by(_entries.c.position)
         )
         return await self._database.read(
-            lambda db: [self._envelope.open(data) for data in db.scalars(first)]
+            lambda db: [self._envelope.decode(data) for data in db.scalars(first)]
         )
 
     async def release(self, conversation: str, holder: str) -> None:
@@ -79,7 +81,7 @@ class Conversations:
 
         def work(db: sa.Connection) -> None:
             held_by = db.scalar(sa.select(_heads.c.holder).filter_by(id=id).with_for_update())
-            if held_by and self._envelope.open_text(held_by) == holder:
+            if held_by and self._envelope.decode_text(held_by) == holder:
                 db.execute(_update(id).values(holder=None))
 
         await self._database.write(work)
@@ -103,7 +105,7 @@ class Conversations:
             .on_conflict_do_update(index_elements=["id"], set_={"length": _heads.c.length})
             .returning(_heads.c.length, _heads.c.holder, _heads.c.agent)
         ).one()
-        text = self._envelope.open_text
+        text = self._envelope.decode_text
         return length, text(holder) if holder else None, text(agent) if agent else None
 
 

@@ -15,24 +15,24 @@ class Envelope:
     def __init__(self, keys: Keys | None) -> None:
         self.keys = keys
         self.key_id = keys.current_id if keys else b""
-        """Of the key that new values are sealed with; empty if there is none."""
+        """Of the key that new values are encrypted with; empty if there is none."""
 
-    def seal(self, data: bytes) -> bytes:
+    def encode(self, data: bytes) -> bytes:
         return ENCRYPTED + self.keys.encrypt(data) if self.keys else PLAIN + data
 
-    def open(self, sealed: bytes) -> bytes:
-        data = sealed[1:]
-        if not sealed.startswith(ENCRYPTED):
+    def decode(self, stored: bytes) -> bytes:
+        data = stored[1:]
+        if not stored.startswith(ENCRYPTED):
             return data
         if not self.keys:
             raise missing_key(data[:ID_BYTES], None)
         return self.keys.decrypt(data)
 
-    def seal_text(self, text: str) -> bytes:
-        return self.seal(text.encode(errors="surrogatepass"))
+    def encode_text(self, text: str) -> bytes:
+        return self.encode(text.encode(errors="surrogatepass"))
 
-    def open_text(self, sealed: bytes) -> str:
-        return self.open(sealed).decode(errors="surrogatepass")
+    def decode_text(self, stored: bytes) -> str:
+        return self.decode(stored).decode(errors="surrogatepass")
 
     def index_key(self, key_id: bytes) -> bytes:
         if not key_id:

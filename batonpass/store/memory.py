@@ -41,7 +41,7 @@ class Memories:
                 id=id,
                 created_at=time.time(),
                 key_id=self._envelope.key_id,
-                text=self._envelope.seal_text(text),
+                text=self._envelope.encode_text(text),
             )
             serial = db.scalar(row.on_conflict_do_nothing().returning(memories.c.serial))
             if serial is not None:
@@ -67,7 +67,9 @@ class Memories:
             else:
                 rows = list(db.execute(own.order_by(memories.c.serial.desc()).limit(limit)))
             return [
-                Memory(id, self._envelope.open_text(text), datetime.fromtimestamp(created_at, UTC))
+                Memory(
+                    id, self._envelope.decode_text(text), datetime.fromtimestamp(created_at, UTC)
+                )
                 for _, _, id, created_at, _, text in rows
             ]
 

@@ -13,11 +13,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
+from batonpass.types.activities import STORE_OUTAGE_SECONDS as STORE_OUTAGE_SECONDS
 from batonpass.types.errors import BatonpassError
 
 T = TypeVar("T")
 
-STORE_OUTAGE_SECONDS = 3600
 POLL_SECONDS = 1
 SLOW_SECONDS = 3
 """An operation that takes this long counts as waiting, as it does behind a lock."""
@@ -43,7 +43,7 @@ class Waiting:
     seconds: float
     must_stop: Callable[[], bool] = lambda: False
     report: Callable[[str | None], None] = lambda cause: None
-    """Is given the cause while an operation waits, and None once that operation has succeeded."""
+    """Is called with the cause while an operation waits, and with None once it has succeeded."""
 
 
 current_waiting: ContextVar[Waiting | None] = ContextVar("batonpass_waiting", default=None)

@@ -11,7 +11,7 @@ from batonpass.store.envelope import ENCRYPTED, OPAQUE, Envelope
 from batonpass.store.keys import VARIABLE
 from batonpass.types.errors import ConfigError
 
-_SEALED = {
+_ENCRYPTED_COLUMNS = {
     schema.blobs: ["data"],
     schema.conversations: ["holder", "agent"],
     schema.entries: ["data"],
@@ -24,7 +24,7 @@ async def reencrypt(database: Database, envelope: Envelope) -> int:
     if not envelope.keys:
         raise ConfigError(f"There is no key to encrypt the store with. Set {VARIABLE}.")
     count = 0
-    for table in _SEALED:
+    for table in _ENCRYPTED_COLUMNS:
         for key in await database.read(partial(_stale_rows, envelope, table)):
             count += await database.write(partial(_rewrite, envelope, table, key))
     await database.write(search.compact)
@@ -35,7 +35,7 @@ def _stale_rows(envelope: Envelope, table: sa.Table, db: sa.Connection) -> list[
     current = ENCRYPTED + envelope.key_id
     stale = [
         ~_starts_with(table.c[name], current) & ~_starts_with(table.c[name], OPAQUE)
-        for name in _SEALED[table]
+        for name in _ENCRYPTED_COLUMNS[table]
     ]
     return [
         row._asdict() for row in db.execute(sa.select(*table.primary_key).where(sa.or_(*stale)))
@@ -50,11 +50,17 @@ def _rewrite(envelope: Envelope, table: sa.Table, key: dict[str, Any], db: sa.Co
     row = db.execute(table.select().filter_by(**key).with_for_update()).mappings().first()
     if row is None:
         return False
-    values = {name: envelope.seal(envelope.open(row[name])) for name in _SEALED[table] if row[name]}
+    values = {
+        name: envelope.encode(envelope.decode(row[name]))
+        for name in _ENCRYPTED_COLUMNS[table]
+        if row[name]
+    }
     if table is schema.memories:
         values["key_id"] = envelope.key_id
         search.remove(db, row["serial"])
-        memory.index(db, envelope, row["namespace"], row["serial"], envelope.open_text(row["text"]))
+        memory.index(
+            db, envelope, row["namespace"], row["serial"], envelope.decode_text(row["text"])
+        )
     if values:
         db.execute(table.update().filter_by(**key).values(values))
     return bool(values)

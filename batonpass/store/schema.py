@@ -1,7 +1,7 @@
 """The tables, and the way from an older release's to these.
 
 To change a table, edit it here and add to UPGRADES the step that alters an existing database.
-Ids are `row_key` digests, and every binary column but `key_id` is sealed in an `Envelope`.
+Ids are `row_key` digests, and every binary column but `key_id` is encoded by an `Envelope`.
 """
 
 from collections.abc import Callable

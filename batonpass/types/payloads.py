@@ -1,4 +1,4 @@
-"""Our types as Temporal payloads: plain JSON, whichever converter a worker was given."""
+"""Our types as Temporal payloads: plain JSON, whichever converter a worker has."""
 
 from typing import TypeVar
 

@@ -18,7 +18,7 @@ from batonpass.types.errors import ConfigError
 from batonpass.worker.serving import serving
 from tests import trees
 from tests.postgres import make_read_only
-from tests.waiting import eventually
+from tests.waiting import eventually, requests
 
 LARGE = "x" * 200_000
 # Longer than the heartbeat timeout. Set the variable to 600 to try the promised ten minutes.
@@ -93,7 +93,7 @@ class Shop:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["stopped", "read-only", "locked"])
-async def test_runs_wait_out_an_outage_and_repeat_nothing(serve, request, sqlite_url, fault):
+async def test_runs_wait_out_an_outage_and_repeat_nothing(serve, cli, request, sqlite_url, fault):
     if fault == "stopped":
         server = request.getfixturevalue("own_postgres")
         url, outage = server.url, stopped(server)
@@ -111,20 +111,25 @@ async def test_runs_wait_out_an_outage_and_repeat_nothing(serve, request, sqlite
 
         return reply
 
-    @tool
-    def copy() -> str:
+    @tool(needs_approval=True)
+    def copy(text: str) -> str:
         made.append("copy")
-        return LARGE[:100_000]
+        return "Made."
 
     model = ScriptedModel(
         {
             "Shop": [call("pay"), "Paid."],
             "Writer": [in_the_outage(LARGE)],
             "Keeper": [in_the_outage(call("remember", text="Tea")), "Kept."],
-            # Neither result is large, but the next turn's input is: a workflow task stores it.
-            "Copier": [in_the_outage([call("copy"), call("copy")]), "Copied."],
+            # The turn's result fits history, but not the memo: a workflow task stores that.
+            "Copier": [in_the_outage(call("copy", text=LARGE[:40_000])), "Copied."],
         }
     )
+
+    async def is_shown():
+        shown = await cli("show", runs[3].id, BATONPASS_STORE=url)
+        return "waiting for the store: The store (" in shown.stdout
+
     others = Agent("Writer"), Agent("Keeper", tools=memory_tools), Agent("Copier", tools=[copy])
     async with serve(shop.agent, *others, model=model, store=url) as client:
         runs = [await shop.start(client)]
@@ -135,14 +140,16 @@ async def test_runs_wait_out_an_outage_and_repeat_nothing(serve, request, sqlite
             await waiting_for(client, runs[0], OUTAGE)
             for run in [*runs[:3], chat]:
                 assert "The store (" in await waiting_for(client, run)
-            assert "The store (" in await client.store.outage()
+            await eventually(is_shown)
         async with asyncio.timeout(60):
+            [request] = await requests(runs[3], 1)
+            await runs[3].approve(request.id)
             outputs = [(await run.result()).output for run in [*runs, chat]]
         assert (outputs == ["Paid.", LARGE, "Kept.", "Copied.", LARGE]) is True
-        assert [await attempts(run) for run in [*runs[:2], runs[3], chat]] == [{1}] * 4
+        assert [await attempts(run) for run in [*runs[:2], runs[3]]] == [{1}] * 3
         assert len(await client.store.memory.recall("Keeper", None, "")) == 1
         assert await client.store.outage() is None
-    assert (shop.paid, made, len(model.requests)) == ([1], ["copy"] * 2, 8)
+    assert (shop.paid, made, len(model.requests)) == ([1], ["copy"], 8)
     assert not any(is_error for each in model.requests for _, is_error in trees.results(each))
 
 
@@ -288,6 +295,23 @@ async def test_a_call_on_the_wrong_store_names_it_and_waits_for_another_worker(
         async with tool_worker(client, agent, run_id, f"sqlite:///{tmp_path}/store.db"):
             await run.result()
     assert (sent, trees.results(model.requests[-1])) == ([len(LARGE)], [("Sent.", False)])
+
+
+async def test_a_workflow_task_on_the_wrong_store_names_it(serve, cli, tmp_path, caplog):
+    agent = Agent("Reader", model=ScriptedModel({"Reader": ["Read."]}))
+    async with serve(agent) as client:
+        pass
+    run = await client.start("Reader", LARGE)
+    cause = f"The store ({tmp_path}/other.db) has no payload"
+
+    async def is_shown():
+        return cause in " ".join((await cli("show", run.id)).stdout.split())
+
+    async with tool_worker(client, agent, client.task_queue, f"sqlite:///{tmp_path}/other.db"):
+        await eventually(is_shown)
+    assert cause in caplog.text
+    async with tool_worker(client, agent, client.task_queue, f"sqlite:///{tmp_path}/store.db"):
+        assert (await run.result()).output == "Read."
 
 
 @asynccontextmanager

@@ -178,3 +178,9 @@ async def test_of_several_hosts_the_one_that_can_be_written_is_used(open_store, 
     with running_server() as primary:
         hosts = f"127.0.0.1:{own_postgres.port},127.0.0.1:{primary.port}"
         assert await open_store(f"postgresql://postgres@{hosts}/postgres").outage() is None
+
+
+async def test_libpqs_variables_lose_a_carriage_return(open_store, postgres_url, monkeypatch):
+    url = urlsplit(postgres_url)
+    monkeypatch.setenv("PGDATABASE", f"{url.path[1:]}\r")
+    assert await open_store(url._replace(path="").geturl()).outage() is None

@@ -57,7 +57,7 @@ def drain() -> None:
 
 @dataclass
 class _Span:
-    """A span that has ended, with ids of our choosing. It serves as the tracer's id generator."""
+    """A span that has ended, with ids of our choosing. It is also the tracer's id generator."""
 
     name: str
     parent: str
@@ -96,16 +96,16 @@ class _Span:
 
 class _Inbound(worker.WorkflowInboundInterceptor):
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
-        self.ours = outbound.info().workflow_type == WORKFLOW
-        super().init(_Outbound(outbound, self) if self.ours else outbound)
+        self.is_agent = outbound.info().workflow_type == WORKFLOW
+        super().init(_Outbound(outbound, self) if self.is_agent else outbound)
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
-        if not self.ours:
+        if not self.is_agent:
             return await super().execute_workflow(input)
-        run: Execution = workflow.instance().execution
-        self._join_trace(run, input.headers)
-        logs.whose.set(lambda: (run.id, run.state.agent))
-        self.reported = len(run.state.approvals.decisions)
+        execution: Execution = workflow.instance().execution
+        self._join_trace(execution, input.headers)
+        logs.run_and_agent.set(lambda: (execution.id, execution.state.agent))
+        self.reported = len(execution.state.approvals.decisions)
         self.watching = asyncio.create_task(self._watch_requests())
         try:
             return await super().execute_workflow(input)
@@ -113,40 +113,40 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             # An eviction from the cache passes here too, as a replay. So does the garbage
             # collector, outside the workflow, for the runs that a stopped worker had cached.
             collected = isinstance(sys.exception(), GeneratorExit)
-            if run.ending and not collected and not workflow.unsafe.is_replaying():
+            if execution.ending and not collected and not workflow.unsafe.is_replaying():
                 self._report_waits()
-                if run.ending.status != "continue":
-                    self._report_agent(run.ending.status, run.ending.reason or "")
+                if execution.ending.status != "continue":
+                    self._report_agent(execution.ending.status, execution.ending.reason or "")
 
-    def _join_trace(self, run: Execution, headers: Mapping[str, Payload]) -> None:
-        ours = _read(headers, HEADER)
+    def _join_trace(self, execution: Execution, headers: Mapping[str, Payload]) -> None:
+        header = _read(headers, HEADER)
         candidates = (
-            ours.get("parent"),
-            run.state.origin.traceparent,
+            header.get("parent"),
+            execution.state.origin.traceparent,
             _read(headers, TEMPORAL_HEADER).get("traceparent"),
         )
-        self.run = run
+        self.execution = execution
         self.parent = next((c for c in candidates if isinstance(c, str) and _ids(c).is_valid), "")
-        started = ours.get("started")
+        started = header.get("started")
         begun = _nanoseconds(workflow.info().workflow_start_time)
         self.started = started if isinstance(started, int) else begun
-        own = _ids(run.span)
+        own = _ids(execution.span)
         if self.parent:
             trace_id, flags = _ids(self.parent).trace_id, int(_ids(self.parent).trace_flags)
         else:
             trace_id, flags = own.trace_id, int(_is_sampled(own.trace_id, self._name()))
-        run.span = f"00-{trace_id:032x}-{own.span_id:016x}-{flags:02x}"
+        execution.span = f"00-{trace_id:032x}-{own.span_id:016x}-{flags:02x}"
 
     def _name(self) -> str:
-        return f"invoke_agent {self.run.state.first_agent}".strip()
+        return f"invoke_agent {self.execution.state.first_agent}".strip()
 
     async def _watch_requests(self) -> None:
-        while self.run.is_root:
-            await wait(lambda: len(self.run.state.approvals.decisions) != self.reported)
+        while self.execution.is_root:
+            await wait(lambda: len(self.execution.state.approvals.decisions) != self.reported)
             self._report_waits()
 
     def _report_waits(self) -> None:
-        decisions = self.run.state.approvals.decisions
+        decisions = self.execution.state.approvals.decisions
         fresh, self.reported = decisions[self.reported :], len(decisions)
         for decision in () if workflow.unsafe.is_replaying() else fresh:
             at_once = decision.how == "always" and decision.at == decision.request.opened_at
@@ -167,25 +167,25 @@ class _Inbound(worker.WorkflowInboundInterceptor):
         asker = {"batonpass.run.id": request.run_id, "batonpass.request.id": request.id}
         span = _Span(
             f"wait_for_{request.kind} {request.tool}",
-            self.run.span,
-            _ids(self.run.span).trace_id,
-            int(digest(self.run.span, request.id, request.opened_at, length=16), 16),
+            self.execution.span,
+            _ids(self.execution.span).trace_id,
+            int(digest(self.execution.span, request.id, request.opened_at, length=16), 16),
             _nanoseconds(request.opened_at),
             _nanoseconds(decision.at),
-            spans.identify(self.run.caller()) | labels | asker,
+            spans.identify(self.execution.caller()) | labels | asker,
         )
         seconds = max((decision.at - request.opened_at).total_seconds(), 0)
         _exporting.submit(span.export, lambda _: spans.WAIT_SECONDS.record(seconds, labels))
 
     def _report_agent(self, status: str, reason: str) -> None:
-        state, own = self.run.state, _ids(self.run.span)
+        state, own = self.execution.state, _ids(self.execution.span)
         labels = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": state.first_agent}
         outcome = {
             "gen_ai.provider.name": "batonpass",
             "batonpass.status": status,
             "batonpass.last_agent": state.agent,
         }
-        attributes = spans.identify(self.run.caller()) | labels | outcome
+        attributes = spans.identify(self.execution.caller()) | labels | outcome
         times = self.started, workflow.time_ns()
         span = _Span(self._name(), self.parent, own.trace_id, own.span_id, *times, attributes)
 
@@ -204,7 +204,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[Any, Any]:
-        input.headers = {**input.headers, **_header(parent=self.agent.run.span)}
+        input.headers = {**input.headers, **_header(parent=self.agent.execution.span)}
         return await super().start_child_workflow(input)
 
     def continue_as_new(self, input: worker.ContinueAsNewInput) -> NoReturn:

@@ -8,6 +8,7 @@ from typing import Any
 
 from opentelemetry import metrics, trace
 
+from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 from batonpass.worker.telemetry.agent_spans import drain
 
@@ -21,7 +22,9 @@ def configured() -> Iterator[None]:
 
     Enter it after the application has been imported: a provider of its own is left in place.
     """
-    if _setting("OTEL_SDK_DISABLED").lower() != "true":
+    # The exporters read these variables themselves, and would keep a carriage return or quotes.
+    os.environ.update({name: setting(name) for name in os.environ if name.startswith("OTEL_")})
+    if setting("OTEL_SDK_DISABLED").lower() != "true":
         _set_up_traces()
         _set_up_metrics()
     try:
@@ -64,7 +67,7 @@ def _set_up_metrics() -> None:
 def _exporters(signal: str) -> list[Any]:
     """None unless one is named or has an endpoint, so that an ordinary worker calls nobody."""
     variable = f"OTEL_{signal.upper()}_EXPORTER"
-    names = _setting(variable).lower() or ("otlp" if _otlp(signal, "ENDPOINT") else "none")
+    names = setting(variable).lower() or ("otlp" if _otlp(signal, "ENDPOINT") else "none")
     return [
         _load(signal, variable, name.strip()) for name in names.split(",") if name.strip() != "none"
     ]
@@ -96,8 +99,4 @@ def _resource() -> Any:
 
 def _otlp(signal: str, name: str) -> str:
     prefix = "OTEL_EXPORTER_OTLP"
-    return _setting(f"{prefix}_{signal.upper()}_{name}") or _setting(f"{prefix}_{name}")
-
-
-def _setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    return setting(f"{prefix}_{signal.upper()}_{name}") or setting(f"{prefix}_{name}")

@@ -182,10 +182,10 @@ async def main():
 
     traced = await Client.connect(interceptors=[TracingInterceptor()])
     async with Worker(client.temporal, plugins=[plugin], task_queue=client.task_queue):
-        given = {"agent": "Doomed", "input": "Help"}
+        start = {"agent": "Doomed", "input": "Help"}
         options = {"id": client.task_queue, "task_queue": client.task_queue}
         with suppress(WorkflowFailureError):
-            await traced.temporal.execute_workflow("AgentRun", given, **options)
+            await traced.temporal.execute_workflow("AgentRun", start, **options)
         unsampled = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=True))
         with trace.use_span(unsampled):
             await (await client.start("Doomed", "Help")).wait()
@@ -243,7 +243,8 @@ async def test_content_is_exported_on_request_and_an_api_key_never(app, receiver
     replies = in_order(Reply(calls=[ToolCall("look", {"order": "A1"})]), Status(401, quoting))
     client = await app.client()
     with ModelServer(replies) as server:
-        options = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, CONTENT_VARIABLE: "true"}
+        # As an env file from Windows leaves them.
+        options = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"{receiver.url}\r", CONTENT_VARIABLE: "true\r"}
         worker = await app.start(**server.env, **options)
         run = await client.start("Support", "Where is A1?")
         await run.answer((await run.wait())[0].id, "shipped")
