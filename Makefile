@@ -27,7 +27,7 @@ lint: dev
 	$(BIN)/lint-imports
 
 chaos: dev
-	$(BIN)/python -m tests.chaos --runs 200 --kills 50 $(ARGS)
+	$(BIN)/python -m tests.chaos --runs 1000 --faults 200 $(ARGS)
 
 bench: dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -71,7 +71,9 @@ class Server:
 
     def _run(self, program, *arguments):
         command = [self.programs / program, "-D", "data", *arguments]
-        subprocess.run(command, cwd=self.folder, user=self.user, check=True)
+        subprocess.run(
+            command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL
+        )
 
 
 def make_read_only(url, is_read_only):

@@ -1,5 +1,5 @@
-"""Many trees, run while workers are killed, the server restarts and the model server fails.
+"""Many runs, made while their workers, Temporal, the store and the model server meet faults.
 
-The model server, the tools and the approver each write what they see to a ledger that batonpass
-knows nothing of. `audit` reads only that.
+The model server, the tools, the approver and the faults each write what they see to a ledger that
+batonpass knows nothing of. `audit.py` reads only that. `trial.py` is the place to start reading.
 """
