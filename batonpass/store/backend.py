@@ -78,6 +78,20 @@ def is_sqlite(db: sa.Connection) -> bool:
     return db.dialect.name == "sqlite"
 
 
+@contextmanager
+def short_lock_waits(db: sa.Connection) -> Iterator[None]:
+    """In the block, a statement that meets a lock fails after two seconds."""
+    if not is_sqlite(db):
+        db.exec_driver_sql("SET LOCAL lock_timeout = 2000")
+        yield
+        return
+    db.exec_driver_sql("PRAGMA busy_timeout = 2000")
+    try:
+        yield
+    finally:
+        db.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
+
 def insert(db: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that can take an ON CONFLICT clause."""
     return sqlite.insert(table) if is_sqlite(db) else postgresql.insert(table)

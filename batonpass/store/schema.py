@@ -9,7 +9,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from batonpass.store import search
-from batonpass.store.backend import Backend, is_sqlite
+from batonpass.store.backend import Backend, is_sqlite, short_lock_waits
 from batonpass.types.errors import ConfigError
 
 UPGRADES: list[Callable[[sa.Connection], None]] = []
@@ -91,8 +91,9 @@ def migrate(backend: Backend) -> None:
 
 
 def touch(db: sa.Connection) -> None:
-    """A write that changes nothing."""
-    db.execute(version.update().values(version=version.c.version))
+    """A write that changes nothing. It gives up soon, since a process cannot exit before it."""
+    with short_lock_waits(db):
+        db.execute(version.update().values(version=version.c.version))
 
 
 def _stored_version(db: sa.Connection) -> int | None:

@@ -87,7 +87,8 @@ class Store:
     async def _touch(self) -> None:
         from batonpass.store.schema import touch
 
-        await self._database.write(touch)
+        # Not `write`, which on SQLite waits for the lock before `touch` can shorten that wait.
+        await self._database.read(touch)
 
     async def reencrypt(self) -> int:
         """Rewrite under the first key every row that is not, and return how many there were."""

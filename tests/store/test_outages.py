@@ -352,3 +352,12 @@ async def test_a_check_does_not_wait_for_a_database_that_does_not_exist(open_sto
         await asyncio.wait_for(
             open_store(urlsplit(postgres_url)._replace(path="/absent").geturl()).check(), 30
         )
+
+
+async def test_a_look_at_a_locked_store_gives_up_on_the_lock(open_store, sqlite_url):
+    store = open_store(sqlite_url)
+    await store.check()
+    with locked(sqlite_url):
+        assert "locked" in await store.outage()
+        await asyncio.wait_for(store.close(), 20)
+    assert await store.outage() is None
