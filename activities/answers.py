@@ -2,19 +2,23 @@
 
 import asyncio
 import logging
+from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
-from batonpass.activities.steps import invalid_arguments
+from batonpass.activities.steps import invalid_arguments, step_for
+from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
 from batonpass.agents.answer_types import look_up
+from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
+from batonpass.agents.values import at, refuse_non_finite, same
 from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
-from batonpass.types.requests import Answer
+from batonpass.types.requests import Answer, OpenRequest
 
 logger = logging.getLogger("batonpass")
 
@@ -68,18 +72,29 @@ async def _validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Chec
             # Not retried, since the run's other answers wait behind this one.
             return Checked(cause=f"the answer could not be checked: {explain(error)}")
         try:
-            arguments = action.normalize(request.arguments | answer.arguments)
-            action.step(action.parse(arguments), ctx)
+            arguments = _edited(action, asked.open_request, answer.arguments, ctx)
         except Exception as error:
             return Checked(cause=invalid_arguments(request.tool, error))
         answer = answer.model_copy(update={"arguments": arguments})
     # A type that this worker has not met is checked by the tool, which then asks again.
     if answer.ok and (kind := look_up(asked.open_request.answer_type or "")):
         try:
-            TypeAdapter(kind).validate_json(to_json(answer.data))
+            refuse_non_finite(TypeAdapter(kind).validate_json(to_json(answer.data)))
         except Exception as error:
             return Checked(cause=f"data does not fit {kind.__name__}: {explain(error)}")
     return Checked(answer=answer)
+
+
+def _edited(
+    action: Action, asked: OpenRequest, edits: dict[str, Any], ctx: RunContext
+) -> dict[str, Any]:
+    """A decision's arguments: the edits normalized, and the others as the request shows them."""
+    shown = asked.request.arguments
+    # A form may send every argument back, and a value that was shown is not validated twice.
+    edits = {name: value for name, value in edits.items() if not same(value, at(shown, name))}
+    step, _ = step_for(action, (shown if asked.written is None else asked.written) | edits, ctx)
+    kept = {name: value for name, value in shown.items() if name not in edits}
+    return step.arguments | kept if edits else shown
 
 
 async def notify(runtime: Runtime, asked: NotifyInput, attempt: Attempt) -> NotifyResult:

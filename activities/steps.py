@@ -4,20 +4,17 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import TypeAdapter
-from pydantic_core import from_json
-
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
 from batonpass.agents.action import Action
+from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import RunContext
 from batonpass.types.activities import EditInput, EditResult
-from batonpass.types.base import JsonObject, explain, shorten
+from batonpass.types.base import explain, shorten
 from batonpass.types.messages import Call
 from batonpass.types.steps import CallTool, RunTasks, Step
 
 MAX_CALLS = 1000
-_OBJECT: TypeAdapter[dict[str, Any]] = TypeAdapter(JsonObject)
 
 
 async def steps_for(
@@ -38,10 +35,10 @@ async def steps_for(
                 f"There is no tool named {shorten(call.name, 100)!r}. The tools are: {known}."
             )
         try:
-            given = from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
-            step, values = _step(action, _OBJECT.validate_python(given), ctx)
+            step, values = step_for(action, action.read(call.arguments), ctx)
         except Exception as error:
-            return _error(invalid_arguments(call.name, error))
+            advice = _advice(action) if isinstance(action, BaseTool) else ""
+            return _error(invalid_arguments(call.name, error) + advice)
         step.ask = await action.gate(values, ctx, loaded.always_key(action))
         return step
 
@@ -56,39 +53,53 @@ async def steps_for(
     return steps
 
 
-async def apply_edit(runtime: Runtime, given: EditInput, attempt: Attempt) -> EditResult:
+async def apply_edit(runtime: Runtime, edit: EditInput, attempt: Attempt) -> EditResult:
     """The step for arguments that a person has edited and approved."""
-    ctx = runtime.context(given.caller)
+    ctx = runtime.context(edit.caller)
     try:
-        loaded = runtime.agent(given.caller.agent)
-        action = await loaded.action(given.tool, given.caller, ctx)
+        loaded = runtime.agent(edit.caller.agent)
+        action = await loaded.action(edit.tool, edit.caller, ctx)
     except UnknownOnWorker as error:
         attempt.decline(error, runtime.deploy_grace)
         step: Step = _error(str(error))
     else:
         try:
-            step, values = _step(action, given.arguments, ctx)
+            step, values = step_for(action, edit.arguments, ctx)
         except Exception as error:
-            step = _error(invalid_arguments(given.tool, error))
+            step = _error(invalid_arguments(edit.tool, error))
         if isinstance(step, RunTasks):
             # For the workflow to use if the edit has brought in another agent.
             step.ask = await action.gate(values, ctx, loaded.always_key(action))
-    step.name, step.arguments = given.tool, given.arguments
+    step.name, step.arguments = edit.tool, step.arguments or edit.arguments
     return EditResult(step=step)
 
 
-def _step(
+def step_for(
     action: Action, arguments: dict[str, Any], ctx: RunContext
 ) -> tuple[Step, dict[str, Any]]:
+    """A step without its request, and its values. Raises if the arguments do not fit."""
     arguments = action.normalize(arguments)
-    values = action.parse(arguments)
+    values, shown = action.resolve(arguments, {})
     step = action.step(values, ctx)
-    step.arguments = arguments
+    step.arguments, step.shown = arguments, shown
     return step, values
 
 
 def invalid_arguments(tool: str, error: Exception) -> str:
     return f"Invalid arguments for {tool}: {explain(error).removeprefix('ValueError: ')}"
+
+
+def _advice(tool: BaseTool) -> str:
+    """A weak model corrects a call more often when it is told the names, and what to do next."""
+    schema = tool.spec.parameters
+    required = schema.get("required", ())
+    names = [name + " (required)" * (name in required) for name in schema.get("properties", ())]
+    takes = (
+        f"Its parameters are: {shorten(', '.join(names), 1000)}"
+        if names
+        else "It has no parameters"
+    )
+    return f"\nThe call did not run. {takes}. Correct the arguments and call {tool.name} again."
 
 
 def _error(text: str) -> CallTool:

@@ -15,11 +15,15 @@ from batonpass.activities.telemetry import spans
 from batonpass.activities.tool_attempt import NOT_STARTED, ToolAttempt, describe, is_run_stopped
 from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import Artifacts, ToolContext
+from batonpass.agents.values import at, same
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.base import MAX_PAYLOAD_BYTES
+from batonpass.types.requests import Decision
 
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
 PREPARE_ATTEMPTS = 6
+MAX_APPROVALS = 5
+"""For one call. Or an "always" would approve for ever values that change each time."""
 WORKER_LOST = ToolOutcome(status="unknown", text="its worker stopped during the call")
 
 
@@ -81,13 +85,35 @@ async def _admit(
     if may_have_run and (is_used_up or not ready.is_idempotent):
         return WORKER_LOST
     try:
-        values = tool.parse(call.arguments)
+        values, shown = tool.resolve(call.arguments, call.shown)
     except Exception as error:
         cause = f"The tool has changed. {invalid_arguments(tool.name, error)}"
         return _not_run(may_have_run, cause)
-    if not ctx.approval and (ask := await tool.gate(values, ctx, ready.loaded.always_key(tool))):
-        return ToolOutcome(ask=ask)
-    return ready, values
+    # A 0.1.0 workflow, which sends no `execution`, could not show a person the new values.
+    unseen = (
+        _unseen(ctx.approval, call.arguments | shown) if ctx.approval and call.execution else ""
+    )
+    if ctx.approval and not unseen:
+        return ready, values
+    if not (ask := await tool.gate(values, ctx, ready.loaded.always_key(tool))):
+        return ready, values
+    if sum(each.request.kind == "approval" for each in call.decisions) >= MAX_APPROVALS:
+        return _not_run(may_have_run, f"The values of {unseen} changed after every approval.")
+    if unseen:
+        ask.prompt += f" (Asked again, since this is not as it was approved: {unseen}.)"
+    return ToolOutcome(ask=ask, shown=shown)
+
+
+def _unseen(approval: Decision, arguments: dict[str, Any]) -> str:
+    """The names of the arguments whose values the person who approved has not seen."""
+
+    def was_seen(name: str) -> bool:
+        approved = at(approval.arguments, name)
+        # Whoever writes an object in an edit may leave fields to their defaults.
+        is_edit = not same(approved, at(approval.request.arguments, name))
+        return same(approved, arguments[name], more_fields=is_edit)
+
+    return ", ".join(name for name in arguments if not was_seen(name))
 
 
 def _not_run(may_have_run: bool, cause: str) -> ToolOutcome:

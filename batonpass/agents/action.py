@@ -1,27 +1,30 @@
 """What tools and bindings have in common: a schema, and a way from arguments to a step."""
 
-import inspect
 import logging
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from batonpass.agents.context import RunContext, seconds
 from batonpass.agents.invoke import invoke
 from batonpass.agents.model import ToolSpec
+from batonpass.agents.signature import name_of, open_parameters
+from batonpass.types.base import JsonObject
 from batonpass.types.errors import ConfigError
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Step
 
 logger = logging.getLogger("batonpass")
+
+_OBJECT: TypeAdapter[dict[str, Any]] = TypeAdapter(JsonObject)
 
 
 class Parameters(BaseModel):
@@ -47,6 +50,7 @@ class Approval:
     approval_prompt: str | Callable[..., Any] | None = None
     approval_expires_in: timedelta | float | None = None
     allow_always: bool = True
+    _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def check(self, name: str, known: Collection[str]) -> None:
         if not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
@@ -67,7 +71,16 @@ class Approval:
         if not callable(self.needs_approval):
             return self.needs_approval
         try:
-            return bool(await _apply(self.needs_approval, values, ctx))
+            verdict = await _apply(self.needs_approval, values, ctx)
+            if verdict is None and (name := name_of(self.needs_approval)) not in self._warned:
+                self._warned.add(name)
+                logger.warning(
+                    "The needs_approval predicate %s of %s returned None, so nobody is asked. "
+                    "Make it return True or False.",
+                    name,
+                    ctx.agent,
+                )
+            return bool(verdict)
         except Exception:
             logger.exception("A needs_approval predicate raised, so a person is asked")
             return True
@@ -85,18 +98,17 @@ class Approval:
 
 def _wanted(rule: object) -> list[str]:
     if isinstance(rule, str):
-        fields = (field for _, field, _, _ in string.Formatter().parse(rule) if field is not None)
-        return [field.replace("[", ".").partition(".")[0] for field in fields]
+        names = (name for _, name, _, _ in string.Formatter().parse(rule) if name is not None)
+        return [name.replace("[", ".").partition(".")[0] for name in names]
     if not callable(rule):
         return []
-    parameters = inspect.signature(rule).parameters.values()
-    return ["**" if each.kind is each.VAR_KEYWORD else each.name for each in parameters]
+    return ["**" if each.kind is each.VAR_KEYWORD else each.name for each in open_parameters(rule)]
 
 
 async def _apply(rule: Callable[..., Any], values: Mapping[str, Any], ctx: RunContext) -> Any:
     wanted = _wanted(rule)
-    given = {name: value for name, value in values.items() if name in wanted or "**" in wanted}
-    return await invoke(rule, **(given | {"ctx": ctx} if "ctx" in wanted else given))
+    taken = {name: value for name, value in values.items() if name in wanted or "**" in wanted}
+    return await invoke(rule, **(taken | {"ctx": ctx} if "ctx" in wanted else taken))
 
 
 class Action(ABC):
@@ -111,6 +123,20 @@ class Action(ABC):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    def read(self, text: str) -> dict[str, Any]:
+        """The arguments in a model's call. Raises `ValueError` unless they are a JSON object."""
+        try:
+            arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
+            from_json(to_json(arguments), allow_inf_nan=False)  # 1e999 has become Infinity.
+        except ValueError as error:
+            raise ValueError(
+                f"they are not valid JSON ({error}). Write one JSON object, with double quotes "
+                "around names and strings, and with finite numbers."
+            ) from None
+        if not isinstance(arguments, dict):
+            raise ValueError('they must be one JSON object, such as {"name": "value"}.')
+        return _OBJECT.validate_python(arguments)
 
     def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments as Python values. Raises `ValueError` if they do not fit."""
@@ -127,6 +153,15 @@ class Action(ABC):
             if self.parameters.model_validate_json(to_json(shown)) == parsed:
                 return shown
         return arguments
+
+    def resolve(
+        self, arguments: dict[str, Any], shown: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values of normalized arguments, and the step's `shown`.
+
+        Passing that `shown` in again gives the same values, where validation alone would not.
+        """
+        return self.parse(arguments), {}
 
     async def gate(self, values: Mapping[str, Any], ctx: RunContext, key: str) -> Ask | None:
         approval = self.approval

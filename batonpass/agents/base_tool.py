@@ -1,7 +1,7 @@
 """What every kind of tool has: its options, and its part in the tool activity."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
 from typing import (
@@ -63,9 +63,10 @@ class BaseTool(Action):
 
     wants_artifacts = False
 
-    def __init__(self, spec: ToolSpec, options: ToolOptions) -> None:
+    def __init__(self, spec: ToolSpec, options: ToolOptions, names: Collection[str] = ()) -> None:
+        """`names` are the parameters that its approval rules may use."""
         check_name(spec.name)
-        known = [field.name for field in fields(Policy)]
+        known = [field.name for field in fields(Policy) if field.init]
         if unknown := options.keys() - known:
             raise ConfigError(f"{spec.name} has no option {unknown.pop()}; a tool has {known}.")
         self.spec = spec
@@ -75,7 +76,7 @@ class BaseTool(Action):
             raise ConfigError(f"on_error of {spec.name} must be one of {get_args(OnError)}.")
         if not (0 < self.timeout <= 3e9 and 1 <= policy.max_attempts <= 50):
             raise ConfigError(f"{spec.name} needs a positive timeout, and 1 to 50 attempts.")
-        policy.check(spec.name, spec.parameters.get("properties", ()))
+        policy.check(spec.name, names)
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> CallTool:
         return CallTool(

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
+from typing_extensions import TypeVar
 
 from batonpass.agents.answer_types import reference
 from batonpass.types.artifacts import Artifact, ArtifactType
@@ -14,11 +15,15 @@ from batonpass.types.base import explain
 from batonpass.types.requests import Ask, Decision, Question
 
 T = TypeVar("T")
+Resources = TypeVar("Resources", default=Any, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunContext:
-    """For instructions, predicates, hooks and answerers. Models see none of it."""
+class RunContext(Generic[Resources]):
+    """For instructions, predicates, hooks and answerers. Models see none of it.
+
+    `RunContext[Bank]` tells a type checker that its `resources` are a `Bank`.
+    """
 
     agent: str = ""
     run_id: str = ""
@@ -30,7 +35,7 @@ class RunContext:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     user: str | None = None
     conversation_id: str | None = None
-    resources: Any = None
+    resources: Resources = None  # type: ignore[assignment]
     """What the worker's `resources` yielded."""
     _store: Any = field(default=None, repr=False)
 
@@ -73,8 +78,8 @@ def suspension_in(error: BaseException) -> Ask | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolContext(RunContext):
-    """A tool gets this through a parameter of this type."""
+class ToolContext(RunContext[Resources]):
+    """A tool gets this through a parameter of this type, or of `ToolContext[Bank]`."""
 
     idempotency_key: str = ""
     """The same for every attempt at this call, across crashes and retries, and for no other."""
@@ -85,8 +90,8 @@ class ToolContext(RunContext):
 
     @property
     def approval(self) -> Decision | None:
-        """Who approved this call, when and why."""
-        return next((d for d in self.decisions if d.request.kind == "approval"), None)
+        """Who approved this call, when and why. If it was asked again, the latest approval."""
+        return next((d for d in reversed(self.decisions) if d.request.kind == "approval"), None)
 
     def ask(
         self,
@@ -101,7 +106,7 @@ class ToolContext(RunContext):
         """A person's answer. Until there is one, this suspends the tool.
 
         The tool then runs again from its start, so ask before doing anything that has an effect.
-        An answer fits only the question that it was given to: the same prompt, choices and data.
+        An answer fits only the question that it answered: the same prompt, choices and data.
         If the request is rejected, the tool is not run again and the model is told.
         """
         name, adapter = reference(type), TypeAdapter(type)

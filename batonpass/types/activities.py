@@ -151,6 +151,8 @@ class ToolInput(Wire):
     caller: Caller
     tool: str
     arguments: JsonObject = {}
+    shown: JsonObject = {}
+    """The step's."""
     key: str
     idempotent: bool = False
     in_flight: bool = False
@@ -185,6 +187,8 @@ class ToolOutcome(Wire):
     text: str = ""
     ask: Ask | None = None
     artifacts: list[Artifact] = []
+    shown: JsonObject | None = None
+    """With a request for approval: replaces the step's."""
     not_started: bool = False
     """The run was stopped before the call began. Its status is "unknown", for 0.1.0 workflows."""
 

@@ -133,6 +133,8 @@ class OpenRequest(Wire):
     answerers: list[str] = []
     """Agents yet to be asked, nearest first. People see the request once this is empty."""
     notify: bool = False
+    written: JsonObject | None = None
+    """The arguments before validation, if the request shows other values. Edits start from them."""
 
     def misfit(self, answer: Answer) -> str | None:
         """Why this is not the kind of answer that the request takes."""

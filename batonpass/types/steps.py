@@ -23,6 +23,8 @@ class BaseStep(Wire):
     """The call's. A plain answer has none."""
     name: str = ""
     arguments: JsonObject = {}
+    shown: JsonObject = {}
+    """The values of the arguments that validation changes or fills in, as a person sees them."""
     ask: Ask | None = None
     decisions: list[Decision] = []
     result: StepResult | None = None

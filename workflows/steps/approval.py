@@ -42,10 +42,15 @@ class AskPerson:
 
     async def _apply_edit(self, step: Step, decision: Decision) -> Step:
         execution = self.execution
-        edit = EditInput(caller=execution.caller(), tool=step.name, arguments=decision.arguments)
+        # A value that was shown and left alone has been validated, so it starts as it was written.
+        kept = {k: v for k, v in step.shown.items() if decision.arguments.get(k) == v}
+        arguments = {k: v for k, v in decision.arguments.items() if k not in kept}
+        arguments |= {k: v for k, v in step.arguments.items() if k in kept}
+        edit = EditInput(caller=execution.caller(), tool=step.name, arguments=arguments)
         summary = summaries.apply_edit(execution.state, step)
         edited = (await execution.activities.call(APPLY_EDIT, edit, summary)).step
         edited.id, edited.decisions = step.id, [*step.decisions, decision]
+        edited.shown |= kept
         # If the edit brings in another agent, nobody has seen that agent's own approval prompt.
         if _agents_started_by(edited) <= _agents_started_by(step):
             edited.ask = None
@@ -54,9 +59,10 @@ class AskPerson:
     def _request(self, step: Step, ask: Ask) -> OpenRequest:
         execution, state, now = self.execution, self.execution.state, workflow.now()
         # These go into the request's id, so that a yes fits nothing but what that person saw.
-        shown = step.name, step.arguments, ask.kind, ask.prompt, ask.data
+        # `step.shown` changes only after a decision, and those are counted.
+        parts = step.name, step.arguments, ask.kind, ask.prompt, ask.data
         request = Request(
-            id=execution.key(step.id, len(step.decisions), *shown, length=12),
+            id=execution.key(step.id, len(step.decisions), *parts, length=12),
             agent=state.agent,
             path=state.path,
             root_id=state.origin.root_id,
@@ -64,7 +70,7 @@ class AskPerson:
             position=state.position,
             task_id=state.place.task_id if state.place else None,
             tool=step.name,
-            arguments=step.arguments,
+            arguments=step.arguments | step.shown,
             allow_always=ask.always_key is not None,
             opened_at=now,
             expires_at=now + timedelta(seconds=ask.expires_in) if ask.expires_in else None,
@@ -77,6 +83,7 @@ class AskPerson:
             always_key=ask.always_key,
             answerers=answerers(state) if answered < ANSWERER_DECISIONS else [],
             notify=state.profile.on_request,
+            written=step.arguments if step.shown else None,
         )
 
 

@@ -71,6 +71,7 @@ class ToolStep:
             caller=execution.caller(),
             tool=step.name,
             arguments=step.arguments,
+            shown=step.shown,
             key=execution.key(step.id, step.name, step.arguments),
             idempotent=step.idempotent,
             in_flight=step.in_flight,
@@ -153,6 +154,8 @@ class ToolStep:
         step.in_flight = False
         for artifact in outcome.artifacts:
             self.results.artifacts.add(artifact)
+        if outcome.shown is not None:
+            step.shown = outcome.shown
         if outcome.ask:
             step.ask = outcome.ask
         elif outcome.status == "failed":
