@@ -18,6 +18,7 @@ from batonpass.agents.invoke import invoke
 from batonpass.agents.values import at, refuse_non_finite, same
 from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
+from batonpass.types.redaction import redacted_traceback
 from batonpass.types.requests import Answer, OpenRequest
 
 logger = logging.getLogger("batonpass")
@@ -34,9 +35,13 @@ async def check(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checke
             async with asyncio.timeout(ANSWERER_SECONDS):
                 if answer := await _consult(runtime, asked, agent):
                     return Checked(answer=answer)
-        except Exception:
-            id = asked.open_request.request.id
-            logger.exception("The answerer of %s failed, so request %s passes up", agent.name, id)
+        except Exception as error:
+            logger.error(
+                "The answerer of %s failed, so request %s passes up\n%s",
+                agent.name,
+                asked.open_request.request.id,
+                redacted_traceback(error),
+            )
     return Checked()
 
 

@@ -13,18 +13,15 @@ from batonpass.activities.attempts import Attempt, non_retryable
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.telemetry import spans
 from batonpass.activities.tool import call_tool
+from batonpass.activities.tool_attempt import NOT_STARTED, is_run_stopped
 from batonpass.activities.turn import take_turn
 from batonpass.store.deferred import DeferredInput, EncodedResult
 from batonpass.store.outages import StoreUnavailable
 from batonpass.types import activities as names
-from batonpass.types.activities import Activity, In, Out, ToolInput, ToolOutcome
+from batonpass.types.activities import Activity, In, Out, ToolInput
 from batonpass.types.base import explain
 from batonpass.types.errors import ConfigError, Refused
 from batonpass.types.payloads import pack, unpack
-
-NOT_STARTED = ToolOutcome(
-    status="unknown", text="the run was stopped before the call", not_started=True
-)
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
@@ -55,7 +52,7 @@ def _define(
             try:
                 payload = await transfer.retrieve_input(input, attempt)
             except asyncio.CancelledError:
-                if kind.name == names.TOOL.name and attempt.did_nothing and _is_run_stopped():
+                if kind.name == names.TOOL.name and attempt.did_nothing and is_run_stopped():
                     return await input.encode(pack(NOT_STARTED))
                 raise
             with _as_failures(runtime, attempt):
@@ -69,11 +66,6 @@ def _define(
                 return await transfer.store_result(input, result, attempt)
 
     return run
-
-
-def _is_run_stopped() -> bool:
-    details = activity.cancellation_details()
-    return bool(details and details.cancel_requested)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> Tool
             raise
         if is_run_stopped():
             return NOT_STARTED
-        attempt.note(idle_until=attempt.number)
+        attempt.note_not_started()
         raise
     if isinstance(admitted, ToolOutcome):
         return admitted
@@ -76,8 +76,7 @@ async def _admit(
         if attempt.tries >= PREPARE_ATTEMPTS:
             return _not_run(may_have_run, cause)
         attempt.note(unavailable=attempt.notes.get("unavailable", 0) + 1)
-        if not attempt.may_have_started:
-            attempt.note(idle_until=attempt.number)
+        attempt.note_not_started()
         raise retryable(cause, backoff(attempt.tries), "ToolUnavailable") from None
     tool, ctx = ready.tool, ready.ctx
     # An attempt that kills its worker cannot count itself, so the next one does.

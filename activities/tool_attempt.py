@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-import traceback
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -19,7 +18,7 @@ from batonpass.agents.generators import run_generators
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain
-from batonpass.types.redaction import redact
+from batonpass.types.redaction import redact, redacted_traceback
 from batonpass.types.requests import Ask
 
 logger = logging.getLogger("batonpass")
@@ -49,6 +48,7 @@ class ToolAttempt:
     call: ToolInput
     ctx: ToolContext
     attempt: Attempt
+    _has_started: bool = False
 
     @property
     def is_idempotent(self) -> bool:
@@ -68,8 +68,11 @@ class ToolAttempt:
         if isinstance(ended, ToolOutcome):
             return ended
         if isinstance(ended, Unconfirmed):
-            attempt.note(idle_until=attempt.number)
+            attempt.note_not_started()
             raise retryable(ended.cause, backoff(attempt.tries), "NotConfirmed")
+        may_have_run = self._has_started or self.is_idempotent
+        if isinstance(ended, str) and is_run_stopped() and not may_have_run:
+            return NOT_STARTED
         cause = ended if isinstance(ended, str) else describe(self.runtime, ended)
         has_attempts_left = self.earlier_starts + 1 < policy.max_attempts
         if self.is_idempotent and has_attempts_left and not is_run_stopped():
@@ -91,6 +94,7 @@ class ToolAttempt:
             if result is None:
                 if not self.is_idempotent and (obstacle := await self._confirm()):
                     return obstacle
+                self._has_started = True
                 result = await tool.run(values, ctx)
             result = await run_generators(result)
             preface = "The call ran, but its result is withheld. "
@@ -103,7 +107,7 @@ class ToolAttempt:
             if ask := suspension_in(error):
                 return ToolOutcome(ask=ask)
             if not isinstance(error, ToolError):
-                trace = redact("".join(traceback.format_exception(error)).rstrip())
+                trace = redacted_traceback(error)
                 logger.warning("A call of the tool %s raised\n%s", tool.name, trace)
             if preface or isinstance(error, ToolError):
                 return ToolOutcome(status="error", text=preface + describe(self.runtime, error))

@@ -19,6 +19,7 @@ from batonpass.agents.model import ToolSpec
 from batonpass.agents.signature import name_of, open_parameters
 from batonpass.types.base import JsonObject
 from batonpass.types.errors import ConfigError
+from batonpass.types.redaction import redacted_traceback
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Step
 
@@ -81,8 +82,9 @@ class Approval:
                     ctx.agent,
                 )
             return bool(verdict)
-        except Exception:
-            logger.exception("A needs_approval predicate raised, so a person is asked")
+        except Exception as error:
+            trace = redacted_traceback(error)
+            logger.error("A needs_approval predicate raised, so a person is asked\n%s", trace)
             return True
 
     async def prompt(self, name: str, values: Mapping[str, Any], ctx: RunContext) -> str:
@@ -91,8 +93,8 @@ class Approval:
                 return self.approval_prompt.format(**{"ctx": ctx, **values})
             if self.approval_prompt:
                 return str(await _apply(self.approval_prompt, values, ctx))
-        except Exception:
-            logger.exception("The approval_prompt of %s raised", name)
+        except Exception as error:
+            logger.error("The approval_prompt of %s raised\n%s", name, redacted_traceback(error))
         return f"Let {ctx.agent} call {name}?"
 
 

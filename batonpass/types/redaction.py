@@ -1,6 +1,7 @@
 """Taking credentials out of an error's text, before a model, a history or a log gets it."""
 
 import re
+import traceback
 
 MASK = "***"
 
@@ -31,3 +32,8 @@ def redact(text: str) -> str:
     for pattern in _CREDENTIALS:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+def redacted_traceback(error: BaseException) -> str:
+    """For a log, in place of `exc_info`, which would print the exception's text as it is."""
+    return redact("".join(traceback.format_exception(error)).rstrip())

@@ -195,7 +195,8 @@ async def test_an_app_can_show_only_the_type_of_an_error(serve, caplog, function
     assert "db.example" in caplog.text
 
 
-async def test_a_call_that_is_cancelled_before_the_tool_starts_runs_after_a_retry(serve):
+@pytest.mark.parametrize("hook_returns", [True, False])
+async def test_a_call_cancelled_before_the_tool_starts_runs_after_a_retry(serve, hook_returns):
     starts, checking, cancelled = [], asyncio.Event(), asyncio.Event()
 
     class Slow(Hooks):
@@ -220,8 +221,10 @@ async def test_a_call_that_is_cancelled_before_the_tool_starts_runs_after_a_retr
             return all(each.state == wanted for each in pending)
 
         await eventually(is_cancelling)
-        cancelled.set()
+        if hook_returns:
+            cancelled.set()
         await run.wait()
+        cancelled.set()
         assert starts == []
         await run.retry()
         assert (await run.result()).usage.tool_calls == 1
