@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # The tests start many processes, which must not each compile the source afresh.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: demo dev test test-slow lint chaos bench
+.PHONY: demo dev test test-slow lint docs chaos bench
 
 # Options go in ARGS: make demo ARGS="--model openai:NAME"
 demo: .venv/.installed
@@ -25,6 +25,10 @@ lint: dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Serves the manual at http://127.0.0.1:8000, and rebuilds it when a page changes.
+docs: dev
+	$(BIN)/mkdocs serve $(ARGS)
 
 chaos: dev
 	$(BIN)/python -m tests.chaos --runs 1000 --faults 200 $(ARGS)

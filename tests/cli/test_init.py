@@ -15,14 +15,14 @@ def init(tmp_path, monkeypatch):
 def test_it_creates_the_folder_and_says_how_to_go_on(init, tmp_path):
     done = init("my shop/agents")
     written = {path.name for path in (tmp_path / "my shop/agents").iterdir()}
-    assert written == {"app.py", "scripted.py", "test_app.py", "conftest.py"}
+    assert written == {"app.py", "scripted.py", "test_app.py", "pytest.ini"}
     assert done.exit_code == 0 and "cd 'my shop/agents'" in done.output
 
 
 def test_it_writes_nothing_if_one_file_is_in_the_way(init, tmp_path):
-    (tmp_path / "conftest.py").write_text("mine")
+    (tmp_path / "pytest.ini").write_text("mine")
     done = init()
-    assert done.exit_code == 1 and "already has conftest.py" in done.output
+    assert done.exit_code == 1 and "already has pytest.ini" in done.output
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 

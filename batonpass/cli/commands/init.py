@@ -13,7 +13,7 @@ FILES = {
     "app.py": "an agent and its tool",
     "scripted.py": "a stand-in for the model, so that you need no API key",
     "test_app.py": "a test of the agent",
-    "conftest.py": "the fixtures for that test",
+    "pytest.ini": "the settings for that test",
 }
 
 

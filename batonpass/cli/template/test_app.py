@@ -1,13 +1,10 @@
 """Run with `pytest`, after `pip install pytest pytest-asyncio`."""
 
-import pytest
-
 from batonpass.testing import ScriptedModel, call
 
 from app import support
 
 
-@pytest.mark.asyncio
 async def test_the_model_is_told_where_the_order_is(serve):
     model = ScriptedModel({"Support": [call("look_up_order", order_id="B-52"), "Soon!"]})
     async with serve(support, model=model) as client:

@@ -1,0 +1,117 @@
+site_name: batonpass
+site_description: Durable multi-agent runs on Temporal
+site_dir: build/site
+strict: true
+exclude_docs: _site/
+hooks: [docs/_site/repository_files.py]
+watch: [batonpass, examples, CHANGELOG.md]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+# Only what a Git host also renders, so that each page reads well as plain Markdown.
+markdown_extensions:
+  - toc: { permalink: true, toc_depth: 3 }
+  - pymdownx.highlight
+  - pymdownx.superfences:
+      custom_fences:
+        - name: mermaid
+          class: mermaid
+          format: !!python/name:pymdownx.superfences.fence_code_format
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: ["!^_"]
+            heading_level: 1
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
+
+nav:
+  - Home:
+      - index.md
+      - install.md
+      - Changelog: repository/CHANGELOG.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - Build:
+          - guides/fastapi.md
+          - guides/django.md
+          - guides/conversation.md
+          - guides/chat-approvals.md
+          - guides/money.md
+          - testing.md
+          - guides/examples.md
+      - Operate:
+          - guides/tenants.md
+          - guides/deploy.md
+          - guides/outage.md
+          - guides/troubleshooting.md
+      - Move over:
+          - From the OpenAI Agents SDK: guides/from-openai-agents.md
+          - From Pydantic AI: guides/from-pydantic-ai.md
+          - From LangGraph: guides/from-langgraph.md
+  - Concepts:
+      - concepts/how-it-works.md
+      - The promises: guarantees.md
+      - concepts/comparison.md
+      - concepts/glossary.md
+      - performance.md
+      - architecture.md
+  - Reference:
+      - Agents:
+          - agents.md
+          - teams.md
+          - approvals.md
+          - budgets.md
+          - long-lived-agents.md
+          - hooks.md
+          - models.md
+          - mcp.md
+          - memory.md
+      - Runs:
+          - client.md
+          - events.md
+          - recovery.md
+      - Operations:
+          - production.md
+          - observability.md
+          - store.md
+          - encryption.md
+      - Python API:
+          - Overview: reference/api/index.md
+          - reference/api/batonpass.md
+          - reference/api/types.md
+          - reference/api/events.md
+          - reference/api/models.md
+          - reference/api/store.md
+          - reference/api/testing.md
+      - Interfaces:
+          - cli.md
+          - wire.md
+          - limits.md
