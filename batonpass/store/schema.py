@@ -1,6 +1,10 @@
 """The tables, and the way from an older release's to these.
 
+To add a table, define it here: whichever process finds it missing creates it. The version stays,
+so an older release, which ignores the table, can go on using the store during a rolling upgrade.
 To change a table, edit it here and add to UPGRADES the step that alters an existing database.
+That raises the version, and older releases then refuse the store.
+
 Ids are `row_key` digests, and every binary column but `key_id` is encoded by an `Envelope`.
 """
 
@@ -64,12 +68,22 @@ memories = sa.Table(
     sa.Index("batonpass_memories_by_key", "namespace", "key_id"),
 )
 
+drafts = sa.Table(
+    "batonpass_drafts",
+    metadata,
+    sa.Column("turn", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("starts_over", sa.Boolean, nullable=False),
+    sa.Column("written_at", sa.Double, nullable=False),
+    sa.Column("text", sa.LargeBinary, nullable=False),
+)
+
 
 def migrate(backend: Backend) -> None:
     """Create or upgrade the tables: all or nothing, and one process at a time."""
     latest = len(UPGRADES) + 1
     with backend.transaction(write=False) as db:
-        if _stored_version(db) == latest:
+        if _stored_version(db) == latest and not _missing_tables(db):
             return
     with backend.transaction(write=True) as db:
         if not is_sqlite(db):
@@ -87,6 +101,7 @@ def migrate(backend: Backend) -> None:
         else:
             for upgrade in UPGRADES[found - 1 :]:
                 upgrade(db)
+            metadata.create_all(db, _missing_tables(db), checkfirst=False)
             db.execute(version.update().values(version=latest))
 
 
@@ -98,3 +113,8 @@ def touch(db: sa.Connection) -> None:
 
 def _stored_version(db: sa.Connection) -> int | None:
     return db.scalar(version.select()) if sa.inspect(db).has_table(version.name) else None
+
+
+def _missing_tables(db: sa.Connection) -> list[sa.Table]:
+    present = set(sa.inspect(db).get_table_names())
+    return [table for table in metadata.sorted_tables if table.name not in present]

@@ -1,12 +1,17 @@
 """Today's code opens the stores, checkpoints and exports that a release wrote, and goes on."""
 
+import asyncio
 import gzip
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from batonpass.store import Store, schema
 from tests.releases.record import KEYS
 from tests.releases.shop import MODEL, TRIAGE
 from tests.releases.visit import REFUNDED
@@ -31,14 +36,46 @@ async def approve_again(run, request_id):
     return (await run.result()).output
 
 
-async def test_a_checkpoint_a_conversation_and_a_memory_go_on(serve, written, store_url, run_id):
+def restore_store(written, store_url):
+    """Put the release's store at the URL, and say which kind of database that is."""
     database = "sqlite" if store_url.startswith("sqlite") else "postgres"
     if database == "sqlite":
         Path(store_url.removeprefix("sqlite:///")).write_bytes(written(database, "store"))
     else:
         with psycopg.connect(store_url) as db:
             db.execute(written(database, "store"))
-    saved = json.loads(written(database, "saved.json"))
+    return database
+
+
+OLD_CODE = """
+import asyncio
+from batonpass.store import Store
+
+async def main():
+    store = Store()
+    await store.check()
+    print((await store.blobs.get(await store.blobs.put(b"still works"))).decode())
+
+asyncio.run(main())
+"""
+
+
+async def test_new_tables_are_added_and_the_release_still_uses_the_store(written, store_url, old):
+    restore_store(written, store_url)
+    stores = [Store(store_url) for _ in range(3)]
+    await asyncio.gather(*(store.check() for store in stores))
+    for table in schema.metadata.sorted_tables:
+        await stores[0]._database.read(lambda db, table=table: db.execute(table.select()).all())
+    await asyncio.gather(*(store.close() for store in stores))
+
+    env = os.environ | old | {"BATONPASS_STORE": store_url}
+    command = [sys.executable, "-c", OLD_CODE]
+    done = await asyncio.to_thread(subprocess.run, command, env=env, capture_output=True, text=True)
+    assert done.stdout == "still works\n", done.stderr
+
+
+async def test_a_checkpoint_a_conversation_and_a_memory_go_on(serve, written, store_url, run_id):
+    saved = json.loads(written(restore_store(written, store_url), "saved.json"))
     # The checkpoint holds neither the conversation nor Billing's transcript. The store has them.
     checkpoint = saved["checkpoint"]
     logs = checkpoint["log"], checkpoint["tasks"][0]["checkpoint"]["log"]
