@@ -8,6 +8,7 @@ from pathlib import Path
 from batonpass.activities.runtime import RETURN, LoadedAgent
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
+from batonpass.agents.background import CancelTask, LookAtTask
 from batonpass.agents.base_tool import ToolSource
 from batonpass.agents.bindings import Binding
 from batonpass.agents.delegation import Bidirectional, Delegate, Handoff
@@ -125,6 +126,8 @@ def _actions(agent: Agent) -> dict[str, Action]:
             actions.append(Handoff(each) if each.kind == "handoff" else Delegate(each))
     actions += [GiveTask(team)] if team else []
     actions += [Plan(team) if team else OwnPlan(agent.delegate)] if agent.planner else []
+    if any(each.background for each in (*bound, *team.values())):
+        actions += [LookAtTask(), CancelTask()]
 
     named: dict[str, Action] = {RETURN.name: RETURN}
     for action in actions:

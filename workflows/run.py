@@ -83,6 +83,7 @@ class AgentRun:
                     await self.lifecycle.finish()
                 elif is_awake(state):
                     await self.transcript.claim_conversation()
+                    self.steps.background.report()
                     await self.turns.take()
                 else:
                     await self.lifecycle.idle()

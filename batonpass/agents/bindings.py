@@ -33,6 +33,7 @@ class Binding(Generic[AgentT]):
     tool_description: str | None = None
     fail_parent: bool = False
     conversation: bool | str = False
+    background: bool = False
     approval: Approval = field(default_factory=Approval)
 
     def __call__(
@@ -42,6 +43,7 @@ class Binding(Generic[AgentT]):
         tool_description: str | None = None,
         fail_parent: bool = False,
         conversation: bool | str = False,
+        background: bool = False,
         **approval: Unpack[ApprovalOptions],
     ) -> Self:
         """The same binding with these options. It also takes a tool's options for approval.
@@ -52,16 +54,18 @@ class Binding(Generic[AgentT]):
             fail_parent: The child's failure fails the parent, instead of being an error result.
             conversation: The child continues a conversation of its own from call to call. With
                 a name, that conversation is shared by every run and parent that uses the name.
+            background: The call returns at once with the task's id, and the parent goes on. The
+                task's result reaches the parent as a message, and the run does not end before it.
         """
         if conversation not in (True, False) and not _is_conversation_name(conversation):
             raise ConfigError(
                 f"conversation for {self.agent.name} must be True, False or a name of 1 to 200 "
                 f"printable characters with no space at either end, unlike {conversation!r}."
             )
-        if self.kind == "handoff" and (fail_parent or conversation):
+        if self.kind == "handoff" and (fail_parent or conversation or background):
             raise ConfigError(
-                f"A handoff to {self.agent.name} starts no child, so fail_parent and conversation "
-                "do not apply. Use .delegate or .bidirectional."
+                f"A handoff to {self.agent.name} starts no child, so fail_parent, conversation "
+                "and background do not apply. Use .delegate or .bidirectional."
             )
         return replace(
             self,
@@ -69,6 +73,7 @@ class Binding(Generic[AgentT]):
             tool_description=tool_description,
             fail_parent=fail_parent,
             conversation=conversation,
+            background=background,
             approval=Approval(**approval),
         )
 
@@ -88,6 +93,7 @@ class Binding(Generic[AgentT]):
             fail_parent=self.fail_parent,
             conversation=bool(self.conversation),
             session=session,
+            background=self.background,
             **fields,
         )
 

@@ -15,6 +15,8 @@ from batonpass.agents.own_parameters import OwnParameters, TaskText, offered_sch
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Finish, HandOff, RunTasks
 
+IN_BACKGROUND = "Give {} a task to do in the background. Its result comes later, as a message."
+
 
 class BindingTool(Action):
     purpose: ClassVar[str]
@@ -25,7 +27,8 @@ class BindingTool(Action):
         self.identity = f"{binding.kind}:{agent.name}"
         name = binding._name
         check_name(name)
-        description = f"{self.purpose.format(agent.name)} {agent.description}".strip()
+        purpose = IN_BACKGROUND if binding.background else self.purpose
+        description = f"{purpose.format(agent.name)} {agent.description}".strip()
         self.spec = ToolSpec(
             name, binding.tool_description or description, offered_schema(self.parameters)
         )
@@ -84,6 +87,8 @@ class Bidirectional(BindingTool):
 
     def _receivers(self, ctx: RunContext) -> list[str]:
         """Who can get the finished task: the delegator, the agents above it, and its others."""
+        if self.binding.background:
+            return [ctx.path[-1]]
         return list(dict.fromkeys([*reversed(ctx.path), *self.siblings]))
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:

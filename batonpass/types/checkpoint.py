@@ -11,7 +11,7 @@ from batonpass.types.control import InboxMessage
 from batonpass.types.messages import TranscriptState
 from batonpass.types.requests import ApprovalsState, Ignored
 from batonpass.types.result import TaskInfo
-from batonpass.types.steps import Assignment, Finish, Mode, Step
+from batonpass.types.steps import Assignment, Finish, Mode, RunTasks, Step
 from batonpass.types.usage import Usage
 
 CHECKPOINT_VERSION = 1
@@ -91,6 +91,17 @@ class Task(TaskInfo):
     """The artifacts, with their versions, that other agents had for a task with this id."""
     ask_again: bool = False
     """It was under way when the run was forked, so its approval no longer counts."""
+    call: RunTasks | None = None
+    """The step that began a background task. It holds the task's approval."""
+    told_after: int | None = None
+    """The turn after which the delegator was told of a background task's end."""
+    cancelling: bool = False
+    """The delegator has cancelled this background task."""
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a call waits for it. Other tasks go on if their delegator is interrupted."""
+        return self.mode != "spawned" and not self.background
 
     def info(self) -> TaskInfo:
         return TaskInfo(**{name: getattr(self, name) for name in TaskInfo.model_fields})

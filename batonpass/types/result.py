@@ -25,6 +25,8 @@ class TaskInfo(Wire):
     """Counts from 1 under each parent."""
     run_id: str
     mode: Mode = "delegate"
+    background: bool = False
+    """Its delegator went on without waiting for it."""
     delegator: str
     executor: str
     status: TaskStatus = "queued"

@@ -1,4 +1,4 @@
-"""The four things that a turn can decide, each holding its own progress."""
+"""The things that a turn can decide, each holding its own progress."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -67,6 +67,8 @@ class Assignment(Wire):
     conversation: bool = False
     session: str | None = None
     """Names a conversation that the agent continues, across runs and parents."""
+    background: bool = False
+    """The call returns at once, and the task's result comes later as a message."""
     return_to: str | None = None
     """An agent up the chain, whose own task this result finishes."""
     then: "Assignment | None" = None
@@ -79,6 +81,14 @@ class RunTasks(BaseStep):
     is_plan: bool = False
     numbers: list[int] = []
     """The tasks that were opened for it."""
+
+
+class CheckTask(BaseStep):
+    """Look at a background task, or cancel it and then look."""
+
+    kind: Literal["check_task"] = tag("check_task")
+    task_id: str
+    cancel: bool = False
 
 
 class HandOff(BaseStep):
@@ -100,4 +110,4 @@ class Finish(BaseStep):
     return_to: str | None = None
 
 
-Step = Annotated[CallTool | RunTasks | HandOff | Finish, Field(discriminator="kind")]
+Step = Annotated[CallTool | RunTasks | CheckTask | HandOff | Finish, Field(discriminator="kind")]

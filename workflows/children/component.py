@@ -23,6 +23,7 @@ from batonpass.types.start import WORKFLOW, Delegation, RunInput
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.rules import answerers
 from batonpass.workflows.budget.component import Budgets, LimitReached
+from batonpass.workflows.children import background
 from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.inbox import rules as inbox
 from batonpass.workflows.kernel.activities import cause_of
@@ -95,6 +96,9 @@ class Children(Component):
 
     async def close_spawned(self) -> bool:
         """Close the agents that were spawned under this one. True if there were none left."""
+        for task in background.untold(self.execution.state):
+            if task.status in ("queued", "idle"):
+                self.tasks.mark(task, "cancelled")
         remaining = self.tasks.open_spawned()
         for task in remaining:
             if task.status != "running" and task.checkpoint:
@@ -202,8 +206,10 @@ class Children(Component):
     def _command_for(self, task: Task) -> Command | None:
         """What this agent wants of a running child now."""
         execution = self.execution
-        # An interrupt is for the agent's own work, and leaves the agents spawned under it alone.
-        if execution.is_aborting or (execution.aborted and task.mode != "spawned"):
+        # An interrupt is for the agent's own work, and leaves spawned and background tasks alone.
+        if execution.is_aborting or (execution.aborted and task.is_awaited):
+            return "cancel"
+        if task.background and (task.cancelling or execution.state.closing):
             return "cancel"
         if execution.ending:
             return "stop" if execution.is_over else "pause"

@@ -42,7 +42,7 @@ class TaskRules:
 
     def step_of(self, task: Task) -> RunTasks | None:
         steps = (step for step in self.state.steps if isinstance(step, RunTasks))
-        return next((step for step in steps if task.number in step.numbers), None)
+        return next((step for step in steps if task.number in step.numbers), task.call)
 
     def find(self, task_id: str | None, agent: str, mode: str) -> Task | None:
         tasks = reversed(self.state.tasks) if task_id else ()
@@ -96,6 +96,7 @@ class TaskRules:
             assignment = assignment.model_copy(update=route)
         task.assignment, task.counted, task.delivered = assignment, False, False
         task.after, task.limit = [], None
+        task.background, task.call, task.told_after, task.cancelling = False, None, None, False
         self.mark(task, "queued")
 
     def startable(self) -> Iterator[Task]:
@@ -103,9 +104,8 @@ class TaskRules:
         taken = {t.executor for t in self.running.values()}
         for task in self.queue.values():
             if all(self[number].status == "done" for number in task.after):
-                if not (
-                    task.number in self.held or (task.assignment.serial and task.executor in taken)
-                ):
+                is_held = task.number in self.held or task.cancelling
+                if not (is_held or (task.assignment.serial and task.executor in taken)):
                     yield task
                 taken.add(task.executor)
 

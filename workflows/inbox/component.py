@@ -91,7 +91,7 @@ class Inbox:
         if not (state.interrupted or state.closing):
             return
         own = Withdrawal(position=state.position, below=state.closing, reason=reason)
-        tasks = [task for task in self.tasks.running.values() if task.mode != "spawned"]
+        tasks = [task for task in self.tasks.running.values() if task.is_awaited]
         await asyncio.gather(
             self.approvals.withdraw(own), *(self.approvals.drop(task, reason) for task in tasks)
         )

@@ -8,6 +8,7 @@ from batonpass.types.control import InboxMessage, Once, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.steps import Assignment
 from batonpass.workflows.budget.rules import BudgetRules
+from batonpass.workflows.children import background
 from batonpass.workflows.children.rules import OPEN, TaskRules
 
 CAPACITY = 100
@@ -21,7 +22,8 @@ class Closed(Refused):
 def is_awake(state: Checkpoint) -> bool:
     """Whether the agent itself has something to do."""
     waking = any(message.wake for message in state.inbox)
-    return not state.idle or waking or state.closing or state.interrupted
+    has_to_act = not state.idle or waking or state.closing or state.interrupted
+    return has_to_act or bool(background.to_report(state))
 
 
 def has_work(state: Checkpoint) -> bool:

@@ -1,5 +1,6 @@
 """Why an execution is stopping."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,8 @@ from temporalio import workflow
 from batonpass.types.base import shorten
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import EndStatus
+
+BY_WORKFLOW = r"^Cancel requested by workflow with run id \S+ with reason: "
 
 _WEAKEST_FIRST = (
     "continue",
@@ -41,9 +44,9 @@ class Ending:
 
 def cancellation() -> Ending:
     """The ending of a workflow that Temporal has asked to cancel."""
-    return Ending(
-        "cancelled", shorten(workflow.cancellation_reason() or "", 1000) or None, abort=True
-    )
+    # Where a workflow cancels another, the SDK puts its own words before the reason.
+    reason = re.sub(BY_WORKFLOW, "", workflow.cancellation_reason() or "")
+    return Ending("cancelled", shorten(reason, 1000) or None, abort=True)
 
 
 class Stop(Exception):

@@ -20,6 +20,7 @@ from batonpass.types.start import RunInput
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.memo import current_memo
 from batonpass.workflows.budget.component import Budgets
+from batonpass.workflows.children import background
 from batonpass.workflows.children.component import Children
 from batonpass.workflows.inbox import rules as inbox
 from batonpass.workflows.kernel.activities import cause_of
@@ -64,9 +65,9 @@ class Lifecycle(Component):
     async def finish(self) -> None:
         """The agent has answered, or was told to close."""
         state = self.execution.state
-        if not state.closing and (state.inbox or state.long_lived):
+        if not state.closing and (state.inbox or state.long_lived or background.untold(state)):
             # There is more to read, now or later.
-            state.finish, state.idle = None, state.long_lived
+            state.finish, state.idle = None, state.long_lived or not state.inbox
             if state.long_lived:
                 self.budgets.rules.renew_default_turns()
             return
@@ -88,6 +89,9 @@ class Lifecycle(Component):
         )
         if not inbox.is_awake(execution.state):
             execution.stop(Ending("idle"))
+        elif execution.state.inbox and background.untold(execution.state):
+            # The run may stay open for days, so each message gets its turns, as in a new run.
+            self.budgets.rules.renew_default_turns()
 
     async def end(self) -> Any:
         """After the loop has stopped: return the result, raise the failure or continue as new."""

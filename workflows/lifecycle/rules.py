@@ -23,6 +23,7 @@ from batonpass.types.start import RunInput
 from batonpass.types.steps import RunTasks
 from batonpass.workflows.artifacts.rules import ArtifactRules, present
 from batonpass.workflows.budget.rules import borrow
+from batonpass.workflows.children import background
 from batonpass.workflows.children.reports import as_left
 from batonpass.workflows.inbox.rules import has_work
 
@@ -119,6 +120,7 @@ def reopen(state: Checkpoint) -> None:
     for task in awaited(state):
         if task.status in (*UNFINISHED, "queued"):
             task.status, task.reason, task.limit = "queued", None, None
+            background.resume(state, task)
             if task.checkpoint:
                 reopen(task.checkpoint)
 
@@ -127,6 +129,7 @@ def awaited(state: Checkpoint) -> list[Task]:
     """The tasks whose ends no model has read: those that a retry takes up."""
     steps = state.unread_failure.steps if state.unread_failure and not state.finish else state.steps
     numbers = {number for step in steps if isinstance(step, RunTasks) for number in step.numbers}
+    numbers |= {task.number for task in background.unread(state)}
     spawned = {task.number for task in state.tasks if task.mode == "spawned" and task.checkpoint}
     return [state.tasks[number - 1] for number in sorted(numbers | spawned)]
 
@@ -166,6 +169,8 @@ def forget_decisions(top: Checkpoint) -> None:
             requeue(state, task)
         for task in awaited(state):
             task.ask_again = task.mode != "spawned"
+            if task.call:
+                task.call.decisions = []
         for step in state.steps:
             if step.result is None:
                 asked = (d.request for d in step.decisions if d.request.kind == "approval")

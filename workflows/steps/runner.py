@@ -18,6 +18,7 @@ from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.waiting import Halted, wait
 from batonpass.workflows.steps.approval import AskPerson
+from batonpass.workflows.steps.background import BackgroundStep
 from batonpass.workflows.steps.finish import FinishStep
 from batonpass.workflows.steps.guards import Guards
 from batonpass.workflows.steps.handoff import HandOffStep
@@ -43,9 +44,11 @@ class Steps:
         self._run_tasks = TasksStep(
             execution, tasks, budgets.rules, approvals, self.guards, results
         )
+        self.background = BackgroundStep(execution, tasks, budgets.rules, approvals, results)
         self._kinds: dict[str, Callable[[Any], Awaitable[None]]] = {
             "tool": ToolStep(execution, budgets, results),
             "tasks": self._run_tasks,
+            "check_task": self.background,
             "handoff": HandOffStep(execution, budgets, results),
             "finish": FinishStep(execution.state, results),
         }

@@ -38,6 +38,10 @@ class TasksStep:
                 inherited = self.tasks.artifacts_following(task)
                 follows = inherited and workflow.patched("artifacts-follow-tasks")
                 task.inherited = inherited if follows else {}
+            # The marker is missing if an older worker took this step, and so waited for the task.
+            is_wanted = step.assignments[0].background and not step.is_plan
+            if is_wanted and workflow.patched("background-tasks"):
+                return self._leave_running(step, self.tasks[step.numbers[0]])
 
         tasks = self.tasks.of(step)
         await self.execution.until(
@@ -64,7 +68,7 @@ class TasksStep:
 
     async def abandon(self) -> None:
         """After an interrupt. The model is told what did finish, so that it need not repeat it."""
-        await wait(lambda: all(task.mode == "spawned" for task in self.tasks.running.values()))
+        await wait(lambda: not any(task.is_awaited for task in self.tasks.running.values()))
         for step in self.execution.state.steps:
             tasks = self.tasks.of(step) if isinstance(step, RunTasks) else []
             for task in tasks:
@@ -77,11 +81,22 @@ class TasksStep:
                 text = "\n\n".join(["The agent was interrupted during this call.", *reports])
                 self.results.record(step, text, is_error=True)
 
+    def _leave_running(self, step: RunTasks, task: Task) -> None:
+        task.background, task.call = True, step.model_copy(update={"assignments": []})
+        step.numbers = []
+        self.results.record(
+            step,
+            f"{task.executor} has begun task {task.id} in the background. It is not done yet. "
+            "Its result will reach you as a message, so go on without waiting for it.",
+        )
+
     def _why_not(self, step: RunTasks) -> str | None:
         for each in step.assignments:
             task = self.tasks.find(each.task_id, each.agent, "bidirectional")
             if task and each.mode == "bidirectional" and task.status in OPEN:
                 return f"{each.agent} is already working on task {task.id}."
+            if task and task.background and task.told_after is None:
+                return f"{each.agent} has just returned task {task.id}. Read its message first."
         names = (name for each in step.assignments for name in each.artifacts)
         return self.tasks.artifacts.missing(names)
 

@@ -6,12 +6,13 @@ from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Request
 from batonpass.types.result import State, Status, TaskInfo
+from batonpass.workflows.children import background
 from batonpass.workflows.children.rules import OPEN
 from batonpass.workflows.inbox.rules import is_awake
 
 
 def running_or_idle(state: Checkpoint) -> State:
-    return "running" if is_awake(state) or state.stale else "idle"
+    return "running" if is_awake(state) or state.stale or background.untold(state) else "idle"
 
 
 def _state_of_task(task: TaskInfo) -> State:
