@@ -104,7 +104,7 @@ class ToolEnded(BaseEvent):
     call_id: str
     tool: str
     status: Literal["ok", "error", "invalid", "asking", "unknown"]
-    """`invalid`: the call was turned down, so it never started. `unknown`: it may have run."""
+    """`invalid`: it was turned down or stopped before it began. `unknown`: it may have run."""
     text: str = ""
 
 

@@ -226,6 +226,7 @@ async def test_a_call_cancelled_before_the_tool_starts_runs_after_a_retry(serve,
         await run.wait()
         cancelled.set()
         assert starts == []
+        assert [e.status async for e in run.events() if e.type == "tool_ended"] == ["invalid"]
         await run.retry()
         assert (await run.result()).usage.tool_calls == 1
     assert (starts, results(model.requests[-1])) == ([1], [("paid", False)])

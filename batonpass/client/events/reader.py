@@ -69,6 +69,8 @@ class EventReader:
         """What the execution was started with, until a turn has read it."""
         self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
         """Activities by the id of the entry that scheduled them. None claims a conversation."""
+        self._at_most_once: set[int] = set()
+        """The events that scheduled a tool which is not idempotent."""
         self._requests: dict[str, Request] = {}
         """The open requests, from which brief decisions are restored."""
 
@@ -90,7 +92,10 @@ class EventReader:
             yield from self._complete(self._open.pop(body.scheduled_event_id), body.result)
         elif kind in ACTIVITY_LOSSES and body.scheduled_event_id in self._open:
             cause = message_of(body.failure) if hasattr(body, "failure") else "it was cancelled"
-            yield from self._lose(self._open.pop(body.scheduled_event_id), cause)
+            id = body.scheduled_event_id
+            was_untaken = kind == "activity_task_canceled" and not body.started_event_id
+            status = "invalid" if was_untaken and id in self._at_most_once else "unknown"
+            yield from self._lose(self._open.pop(id), cause, status)
         elif kind == "workflow_properties_modified" and REQUEST_MEMO in body.upserted_memo.fields:
             data = body.upserted_memo.fields[REQUEST_MEMO].data
             yield from self._memo(RequestMemo.model_validate_json(data))
@@ -146,8 +151,10 @@ class EventReader:
                 **self._here(),
                 call_id=body.activity_id.split("-")[1],
                 tool=call.tool,
-                arguments=call.arguments,
+                arguments=call.arguments | call.shown,
             )
+            if not call.idempotent:
+                self._at_most_once.add(id)
             yield calling
 
     def _switch(self, agent: str) -> Iterator[Event]:
@@ -172,6 +179,7 @@ class EventReader:
         elif isinstance(begun, events.ToolStarted):
             outcome = read(result, ToolOutcome)
             status = "asking" if outcome.ask else outcome.status.replace("failed", "error")
+            status = "invalid" if outcome.not_started else status
             yield self._tool_end(begun.call_id, begun.tool, status, outcome.text)
         elif holder := read(result, Claimed).waiting_for:
             yield events.Waiting(**self._here(), holder=holder)
@@ -190,11 +198,11 @@ class EventReader:
             if step.result and step.result.is_error:
                 yield self._tool_end(step.id, step.name, "invalid", step.result.text)
 
-    def _lose(self, begun: Event | None, cause: str) -> Iterator[Event]:
+    def _lose(self, begun: Event | None, cause: str, status: str = "unknown") -> Iterator[Event]:
         if isinstance(begun, events.TurnStarted):
             yield events.TurnEnded(**self._here(), turn=begun.turn, error=cause)
         elif isinstance(begun, events.ToolStarted):
-            yield self._tool_end(begun.call_id, begun.tool, "unknown", cause)
+            yield self._tool_end(begun.call_id, begun.tool, status, cause)
 
     def _tool_end(self, call_id: str, tool: str, status: Any, text: str) -> Event:
         return events.ToolEnded(

@@ -46,6 +46,7 @@ async def test_a_call_that_no_worker_had_taken_runs_after_a_cancel_and_a_retry(
         await eventually(lambda: has_pending_tool(run))
         await run.cancel()
         await run.wait()
+        assert [e.status async for e in run.events() if e.type == "tool_ended"] == ["invalid"]
         await run.retry()
         async with bank(agent):
             assert await run.wait() == []
