@@ -76,7 +76,7 @@ async def test_nothing_runs_unapproved_or_twice_and_no_request_or_answer_is_lost
         return sorted((app.folder / "paid").read_text().splitlines())
 
     app.write(APP)
-    app.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+    app.env["PYTHONPATH"] = str(Path(__file__).parents[3])
     worker, client = await app.start(DOOMED="yes"), await app.client()
     runs = {
         stage: await client.start("Top", "go", metadata={"stage": stage})
