@@ -14,17 +14,22 @@ from typing import Any
 import click
 
 from batonpass.worker.devserver.binary import temporal_binary
-from benchmarks import races, report, solos
+from benchmarks import races, report, slow, solos
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
 
 RACES = {
+    "slow": slow.on_defaults,
+    "raised": slow.with_raised_limits,
     "single": races.one_run,
     "throughput": races.many_runs,
+    "throughput-chat": races.many_runs_on_chat,
     "large": races.large_results,
     "fanout": races.fan_out,
 }
 SOLOS = {
+    "streams": slow.streams,
+    "fairness": slow.fairness,
     "help": solos.start_up,
     "answer": solos.answers,
     "length": solos.length,
@@ -44,7 +49,16 @@ SCENARIO_SECONDS = 30 * 60
     type=click.Choice(CONTENDERS),
     help="Measure only this one. May be repeated.",
 )
-@click.option("--repeats", type=click.IntRange(1), help="Rounds of each scenario but `length`.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1),
+    help="Rounds of each scenario but `length`, `streams` and `fairness`.",
+)
+@click.option(
+    "--runs",
+    type=click.IntRange(1),
+    help="Runs in `slow`, `raised`, `throughput`, `throughput-chat`, `streams` and `fairness`.",
+)
 @click.option("--smoke", is_flag=True, help="Tiny sizes, to see that everything runs.")
 @click.option(
     "--profile",

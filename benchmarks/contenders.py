@@ -4,7 +4,7 @@ import hashlib
 import subprocess
 import sys
 import venv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +18,9 @@ class Contender:
     """The arguments of `python` that start its worker."""
     pins: tuple[str, ...] = ()
     """What a peer needs. The others run in this environment."""
+    calls_a_model: bool = True
+    settings: tuple[tuple[str, str], ...] = ()
+    """Environment variables that its app reads."""
 
     def python(self) -> Path:
         """Its interpreter. A peer is installed the first time, and again when a version changes."""
@@ -37,8 +40,8 @@ class Contender:
         return python
 
 
-FLOOR = Contender("Floor", "-m benchmarks.apps floor")
-TUNED = Contender("Tuned floor", "-m benchmarks.apps.tuned floor")
+FLOOR = Contender("Floor", "-m benchmarks.apps floor", calls_a_model=False)
+TUNED = Contender("Tuned floor", "-m benchmarks.apps.tuned floor", calls_a_model=False)
 OURS = Contender("batonpass", "-m batonpass.cli worker benchmarks.apps.ours")
 OPENAI = Contender(
     "OpenAI plugin",
@@ -58,3 +61,16 @@ CONTENDERS = {
     "openai": OPENAI,
     "pydantic": PYDANTIC,
 }
+CHAT = {"BENCH_FORMAT": "chat"}
+
+
+def raised(peer: Contender) -> Contender:
+    """With room for 1,000 activities at once, where the SDK's default is 100."""
+    settings = (*peer.settings, ("BENCH_ACTIVITIES", "1000"))
+    return replace(peer, title=f"{peer.title}, limit raised", settings=settings)
+
+
+def streaming(peer: Contender) -> Contender:
+    """Reading each reply as a stream, inside its model activity, and publishing nothing."""
+    settings = (*peer.settings, ("BENCH_STREAM", "1"))
+    return replace(peer, title=f"{peer.title}, streaming", settings=settings)

@@ -1,6 +1,7 @@
 """The scenarios in which the contenders do the same work, in turns."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from random import Random
 from statistics import mean, median
@@ -8,7 +9,7 @@ from statistics import mean, median
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import TerminatedError
 
-from benchmarks.contenders import FLOOR, OURS, PEERS, TUNED, Contender
+from benchmarks.contenders import CHAT, FLOOR, OURS, PEERS, TUNED, Contender
 from benchmarks.report import Section, Target, figure, size, spread
 from benchmarks.rig import Rig, Stopwatch, Worker, finish
 from benchmarks.script import cue
@@ -72,10 +73,19 @@ async def one_run(rig: Rig) -> Section:
 
 
 async def many_runs(rig: Rig) -> Section:
-    work = rig.size(lookups(5, runs=100, at_once=50), lookups(2, runs=3, at_once=2))
+    return await _many_runs(rig, "throughput", "the Responses API", {})
+
+
+async def many_runs_on_chat(rig: Rig) -> Section:
+    return await _many_runs(rig, "throughput-chat", "Chat Completions", CHAT)
+
+
+async def _many_runs(rig: Rig, name: str, format: str, settings: Mapping[str, str]) -> Section:
+    runs = rig.runs or rig.size(100, 3)
+    work = lookups(rig.size(5, 2), runs=runs, at_once=(runs + 1) // 2)
     warm_up = lookups(1, runs=work.at_once, at_once=work.at_once)
-    lanes = await _race(rig, "throughput", work, warm_up, rounds=10)
-    title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once"
+    lanes = await _race(rig, name, work, warm_up, rounds=10, settings=settings)
+    title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once, on {format}"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
 
 
@@ -96,7 +106,13 @@ async def fan_out(rig: Rig) -> Section:
 
 
 async def _race(
-    rig: Rig, name: str, work: Work, warm_up: Work, rounds: int, per_heat: int = 1
+    rig: Rig,
+    name: str,
+    work: Work,
+    warm_up: Work,
+    rounds: int,
+    per_heat: int = 1,
+    settings: Mapping[str, str] = {},
 ) -> Lanes:
     lanes = {contender: Lane() for contender in rig.contenders}
     numbers, dice = rig.rounds(rounds), Random(0)
@@ -104,7 +120,7 @@ async def _race(
         entered = [contender for contender, lane in lanes.items() if not lane.terminated]
         if not entered:
             break
-        async with rig.heat(f"{name}-{first}", *entered) as workers:
+        async with rig.heat(f"{name}-{first}", *entered, settings=settings) as workers:
             order = list(zip(entered, workers, strict=True))
             for worker in workers:
                 await warm_up.do(worker, [])

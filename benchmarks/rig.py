@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +53,7 @@ class Worker:
     client: Client
     model_seconds: Path
     """The agent `clocked` adds a line here for each model request."""
+    metrics_url: str
 
     async def start(self, agent: str, prompt: str) -> WorkflowHandle[Any, Any]:
         return await self.client.temporal.start_workflow(
@@ -82,7 +83,7 @@ class Worker:
 async def finish(handle: WorkflowHandle[Any, Any], results: int) -> None:
     """Wait for a run, and fail unless its model was shown this many results."""
     result = await handle.result()
-    if result["output"] != cue("done", results):
+    if not result["output"].endswith(cue("done", results)):
         raise RuntimeError(f"{handle.id} should have counted {results} results, but gave {result}")
 
 
@@ -93,6 +94,7 @@ class Rig:
     contenders: list[Contender]
     smoke: bool
     repeats: int | None
+    runs: int | None
     profiles: Path | None
 
     def size(self, full: T, smoke: T) -> T:
@@ -102,18 +104,20 @@ class Rig:
         return range(self.repeats or self.size(usual, 1))
 
     @asynccontextmanager
-    async def heat(self, name: str, *contenders: Contender) -> AsyncIterator[list[Worker]]:
+    async def heat(
+        self, name: str, *contenders: Contender, settings: Mapping[str, str] = {}
+    ) -> AsyncIterator[list[Worker]]:
         """A new server, with a warm worker for each contender. If one exits, the block fails.
 
         The dev server slows down as runs pile up in it, which would draw every ratio towards 1.
         """
-        async with embedded_server() as server, AsyncExitStack() as stack:
-            workers = (self._worker(server, contender, name) for contender in contenders)
+        async with embedded_server(metrics=True) as server, AsyncExitStack() as stack:
+            workers = (self._worker(server, contender, name, settings) for contender in contenders)
             yield [await stack.enter_async_context(worker) for worker in workers]
 
     @asynccontextmanager
     async def _worker(
-        self, server: EmbeddedServer, contender: Contender, heat: str
+        self, server: EmbeddedServer, contender: Contender, heat: str, settings: Mapping[str, str]
     ) -> AsyncIterator[Worker]:
         queue = f"{heat}-{uuid.uuid4().hex[:8]}"
         store = f"sqlite:///{self.scratch}/store.db"
@@ -128,6 +132,8 @@ class Rig:
             "BATONPASS_TASK_QUEUE": queue,
             "BATONPASS_STORE": store,
             "BENCH_MODEL_SECONDS": str(model_seconds),
+            **settings,
+            **dict(contender.settings),
         }
         command = [contender.python(), *contender.worker.split()]
         client = await Client.connect(
@@ -138,9 +144,8 @@ class Rig:
             process = stack.enter_context(
                 running(command, env=environment, stdout=output, stderr=output)
             )
-            worker = Worker(
-                psutil.Process(process.pid), psutil.Process(server.pid), client, model_seconds
-            )
+            processes = psutil.Process(process.pid), psutil.Process(server.pid)
+            worker = Worker(*processes, client, model_seconds, server.metrics_url)
             try:
                 async with _while_alive(process):
                     async with asyncio.timeout(WARM_UP_SECONDS):

@@ -7,15 +7,23 @@ A prompt or a tool's result ends with a cue, and the model obeys the last cue of
     <<refund DEPTH>>  delegate DEPTH levels down, and call `refund` there
     <<done N>>        answer with the sum of every such N in the request
 
+A prompt may begin with `<<slow MS WORDS>>`. Each reply then takes MS milliseconds, and the answer
+has WORDS words, of which its cue is the last.
+
 So an answer counts the results that reached the model, and a run that lost one is caught.
 The peers' environments import this too, so it uses only the standard library.
 """
 
+import os
 import time
 
 INSTRUCTIONS = "Use your tools to do what is asked."
 MAX_TURNS = 10_000
 """In place of each contender's own limit, which the longer scenarios would pass."""
+USES_CHAT = os.environ.get("BENCH_FORMAT") == "chat"
+"""Whether this worker calls Chat Completions, and not the Responses API."""
+STREAMS = "BENCH_STREAM" in os.environ
+"""Whether this peer asks for a stream, as batonpass always does."""
 
 
 def cue(verb: str, *numbers: int) -> str:

@@ -20,4 +20,5 @@ async def main(name: str, connection: dict[str, Any], settings: dict[str, Any]) 
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], {}, {}))
+    limit = os.environ.get("BENCH_ACTIVITIES")
+    asyncio.run(main(sys.argv[1], {}, {"max_concurrent_activities": int(limit)} if limit else {}))

@@ -9,6 +9,7 @@ with workflow.unsafe.imports_passed_through():
     from temporalio.openai_agents import OpenAIAgentsPlugin
     from temporalio.openai_agents.workflow import activity_as_tool
 
+    from benchmarks.apps.openai_models import provider
     from benchmarks.script import INSTRUCTIONS, MAX_TURNS, lookup
 
 # `defn` marks the function itself, so the sandbox, which runs this file again, finds it marked.
@@ -17,7 +18,7 @@ ACTIVITIES = [] if workflow.unsafe.in_sandbox() else [activity.defn(lookup)]
 
 def plugins() -> list[OpenAIAgentsPlugin]:
     agents.set_trace_processors([])  # The default one sends each trace to OpenAI.
-    return [OpenAIAgentsPlugin()]
+    return [OpenAIAgentsPlugin(model_provider=provider())]
 
 
 async def helper(input: str) -> str:

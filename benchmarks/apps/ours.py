@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from batonpass import Agent, Budget, Hooks, RunContext, tool
-from benchmarks.script import INSTRUCTIONS, MAX_TURNS, lookup, refund
+from batonpass import Agent, Budget, Hooks, Plugin, RunContext, tool
+from benchmarks.script import INSTRUCTIONS, MAX_TURNS, USES_CHAT, lookup, refund
 
 
 class ModelClock(Hooks):
@@ -17,7 +17,8 @@ class ModelClock(Hooks):
 
 
 def _agent(name: str, **options: object) -> Agent:
-    return Agent(name, instructions=INSTRUCTIONS, model="openai:scripted", **options)
+    model = "openai-chat:scripted" if USES_CHAT else "openai:scripted"
+    return Agent(name, instructions=INSTRUCTIONS, model=model, **options)
 
 
 looker = _agent("looker", tools=[tool(lookup)], budget=Budget(max_turns=MAX_TURNS))
@@ -30,3 +31,6 @@ fanner = _agent("fanner", subagents=[helper.delegate], budget=Budget(max_concurr
 levels = [_agent("level0", tools=[tool(needs_approval=True)(refund)])]
 for depth in (1, 2, 3):
     levels.append(_agent(f"level{depth}", subagents=[levels[-1].delegate]))
+
+if limit := os.environ.get("BENCH_MODEL_CALLS"):
+    plugin = Plugin(max_model_calls=int(limit))

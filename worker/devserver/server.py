@@ -43,6 +43,7 @@ class EmbeddedServer:
     address: str
     ui_url: str | None
     pid: int
+    metrics_url: str | None = None
 
 
 class DatabaseInUse(ConfigError):
@@ -64,11 +65,13 @@ async def embedded_server(
     port: int | None = None,
     ui_port: int | None = None,
     ui: bool = False,
+    metrics: bool = False,
     database: Path | None = None,
 ) -> AsyncIterator[EmbeddedServer]:
     """Run a server for the length of the block.
 
-    A port of None is any free one. Without a database file, runs are kept in memory.
+    A port of None is any free one. Without a database file, runs are kept in memory. With
+    `metrics`, the server's Prometheus metrics are at its `metrics_url`.
     """
     if database and set(database.name) & set("?#%"):
         raise ConfigError(f"Temporal cannot open {database}: choose a name without ?, # or %.")
@@ -79,7 +82,12 @@ async def embedded_server(
         for attempt in range(1, START_ATTEMPTS + 1):
             try:
                 server = await _start(
-                    stack, binary, _free_port(port), _free_port(ui_port) if ui else None, database
+                    stack,
+                    binary,
+                    _free_port(port),
+                    _free_port(ui_port) if ui else None,
+                    _free_port(None) if metrics else None,
+                    database,
                 )
                 break
             except _PortLost:
@@ -89,12 +97,19 @@ async def embedded_server(
 
 
 async def _start(
-    stack: ExitStack, binary: Path, port: int, ui_port: int | None, database: Path | None
+    stack: ExitStack,
+    binary: Path,
+    port: int,
+    ui_port: int | None,
+    metrics_port: int | None,
+    database: Path | None,
 ) -> EmbeddedServer:
     """Start a server that stops when `stack` closes, or leave nothing behind."""
     command = [str(binary), "server", "start-dev", f"--ip={HOST}", f"--port={port}"]
     command += [f"--dynamic-config-value={k}={json.dumps(v)}" for k, v in DYNAMIC_CONFIG.items()]
     command += ["--log-level=never", f"--ui-port={ui_port}" if ui_port else "--headless"]
+    if metrics_port:
+        command.append(f"--metrics-port={metrics_port}")
     if database:
         # It reads the path as a URL, so it starts in the folder and is told only the name.
         command.append(f"--db-filename=./{database.name}")
@@ -116,6 +131,7 @@ async def _start(
         address=f"{HOST}:{port}",
         ui_url=f"http://{HOST}:{ui_port}" if ui_port else None,
         pid=process.pid,
+        metrics_url=f"http://{HOST}:{metrics_port}/metrics" if metrics_port else None,
     )
 
 

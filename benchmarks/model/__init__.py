@@ -1,0 +1,1 @@
+"""The scripted model, as a server on loopback. `python -m benchmarks.model` prints its base URL."""
