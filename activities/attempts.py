@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import Context
+from contextvars import Context, copy_context
 from datetime import timedelta
 from typing import ClassVar
 
@@ -16,9 +16,10 @@ from temporalio.exceptions import ApplicationError
 from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.types.base import shorten
 
-HEARTBEAT_SECONDS = 1
-LATE_SECONDS = 5
-"""A heartbeat that is this late is logged. Temporal gives an activity up after ten seconds."""
+HEARTBEAT_AFTER = 0.5
+"""The share of the heartbeat timeout between two heartbeats. A shorter call sends none."""
+LATE_AFTER = 0.25
+"""A heartbeat that is late by this share of the timeout is logged."""
 MAX_DECLINES = 40
 CLOSING_SECONDS = 15
 """An attempt stops waiting for the store this long before Temporal would time it out."""
@@ -31,7 +32,7 @@ logger = logging.getLogger("batonpass")
 class Attempt:
     """Its notes travel in its heartbeats, since nothing else reaches the next attempt."""
 
-    _running: ClassVar[set["Attempt"]] = set()
+    _running: ClassVar[dict[tuple[str | None, str, int], "Attempt"]] = {}
     _lateness_logged_at: ClassVar[float] = -math.inf
 
     def __init__(self) -> None:
@@ -45,8 +46,16 @@ class Attempt:
         """The tool that this attempt calls, if any."""
         self.at_most_once = False
         self._waiting_for: str | None = None
+        self._key = info.workflow_run_id, info.activity_id, info.attempt
+        self._loop, self._context = asyncio.get_running_loop(), copy_context()
+        self._timeout = (info.heartbeat_timeout or timedelta(minutes=1)).total_seconds()
         allowed = info.start_to_close_timeout or timedelta.max
         self._stop_waiting_at = time.monotonic() + allowed.total_seconds() - CLOSING_SECONDS
+
+    @classmethod
+    def running_here(cls, run_id: str, activity_id: str, number: int) -> "Attempt | None":
+        """That attempt, if it is running in this process."""
+        return cls._running.get((run_id, activity_id, number))
 
     @property
     def tries(self) -> int:
@@ -74,6 +83,10 @@ class Attempt:
         waiting = {WAITING_FOR: self._waiting_for} if self._waiting_for else {}
         activity.heartbeat(self.notes | waiting)
 
+    def beat_now(self) -> None:
+        """Send a heartbeat out of turn. This may be called from outside the activity."""
+        self._loop.call_soon_threadsafe(self.note, context=self._context)
+
     def note_not_started(self) -> None:
         """Tell the next attempt that this one did nothing."""
         if not self.may_have_started:
@@ -99,7 +112,7 @@ class Attempt:
     @contextmanager
     def beating(self) -> Iterator[None]:
         """Heartbeat during the block, and have it wait whenever the store is away."""
-        loop = asyncio.get_running_loop()
+        interval = self._timeout * HEARTBEAT_AFTER
 
         def beat(due: float) -> None:
             self._log_if_late(due)
@@ -107,17 +120,19 @@ class Attempt:
             schedule()
 
         def schedule() -> None:
-            due = time.monotonic() + HEARTBEAT_SECONDS
-            self._timer = loop.call_later(HEARTBEAT_SECONDS, beat, due)
+            due = time.monotonic() + interval
+            self._timer = self._loop.call_later(interval, beat, due)
 
         def report(cause: str | None) -> None:
-            self._waiting_for = cause
+            if cause != self._waiting_for:
+                self._waiting_for = cause
+                self.beat_now()
 
         def must_stop() -> bool:
             return activity.is_cancelled() or time.monotonic() > self._stop_waiting_at
 
         schedule()
-        self._running.add(self)
+        self._running[self._key] = self
         try:
             with waiting_for_store(Waiting(STORE_OUTAGE_SECONDS, must_stop, report)):
                 yield
@@ -127,25 +142,25 @@ class Attempt:
                 self.note(without_store=self.notes.get("without_store", 0) + 1)
             raise
         finally:
-            self._running.discard(self)
+            self._running.pop(self._key, None)
             self._timer.cancel()
 
-    @classmethod
-    def _log_if_late(cls, due: float) -> None:
+    def _log_if_late(self, due: float) -> None:
         now = time.monotonic()
         # Every attempt's heartbeat is late at once, and one line is enough.
-        if now - due < LATE_SECONDS or cls._lateness_logged_at > due:
+        if now - due < self._timeout * LATE_AFTER or Attempt._lateness_logged_at > due:
             return
-        cls._lateness_logged_at = now
-        tools = sorted({each.tool for each in cls._running.copy() if each.tool})
+        Attempt._lateness_logged_at = now
+        tools = sorted({each.tool for each in self._running.copy().values() if each.tool})
         # In an empty context, or the line would name a run that merely noticed it first.
         Context().run(
             logger.warning,
-            "This worker could send no heartbeat for %.0f seconds. After 10, Temporal takes its "
+            "This worker could send no heartbeat for %.0f seconds. After %g, Temporal takes its "
             "calls for lost, and their outcome is unknown. The usual cause is a tool that holds "
             "the GIL or blocks the event loop: give it a process or a task queue of its own. "
             "Tools that were running: %s.",
-            now - due + HEARTBEAT_SECONDS,
+            now - due + self._timeout * HEARTBEAT_AFTER,
+            self._timeout,
             ", ".join(tools) or "none",
         )
 

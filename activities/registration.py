@@ -24,9 +24,13 @@ from batonpass.types.errors import ConfigError, Refused
 from batonpass.types.payloads import pack, unpack
 
 
+def turn_activity(runtime: Runtime) -> Callable[..., Any]:
+    return _define(runtime, names.TURN, take_turn)
+
+
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     return [
-        _define(runtime, names.TURN, take_turn),
+        turn_activity(runtime),  # A 0.1.0 worker schedules turns on the run's own task queue.
         _define(runtime, names.TOOL, call_tool),
         _define(runtime, names.APPLY_EDIT, steps.apply_edit),
         _define(runtime, names.CHECK, answers.check),

@@ -3,8 +3,9 @@
 import asyncio
 import ipaddress
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import pool
-from batonpass.activities.registration import activities
+from batonpass.activities.registration import activities, turn_activity
 from batonpass.activities.runtime import Runtime
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
@@ -26,10 +27,13 @@ from batonpass.store.converter import data_converter
 from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 from batonpass.worker.attributes import register_attributes
+from batonpass.worker.cancelling import Cancelling
 from batonpass.worker.keyed_attributes import KeyingRunner
 from batonpass.worker.model_checks import check_models
 from batonpass.worker.registry import register
+from batonpass.worker.scheduling import Scheduling
 from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
+from batonpass.worker.turn_worker import run_together, turn_worker
 from batonpass.worker.ui_metadata import UIMetadata
 from batonpass.workflows.run import AgentRun
 
@@ -43,7 +47,11 @@ class Plugin(SimplePlugin):
         hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
-        max_model_calls: How many model calls the worker makes at once.
+        max_model_calls: How many model calls the worker makes at once. Other turns wait on the
+            server, for any worker that has room.
+        heartbeat_timeout: After how many seconds without a heartbeat a worker counts as dead. A
+            call sends one each time half of this has passed. By default,
+            BATONPASS_HEARTBEAT_TIMEOUT, or else 20.
         deploy_grace: For how many seconds a step whose agent or tool is unknown here is left to
             other workers.
         cache_bytes: The bound on cached transcripts and artifacts.
@@ -61,7 +69,8 @@ class Plugin(SimplePlugin):
         hooks: Hooks | Sequence[Hooks] | None = None,
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
-        max_model_calls: int = 64,
+        max_model_calls: int = 500,
+        heartbeat_timeout: float | None = None,
         deploy_grace: float = 5,
         cache_bytes: int = 256 * 2**20,
         max_history_events: int = 4_000,
@@ -80,6 +89,7 @@ class Plugin(SimplePlugin):
         self.store = Store(store)
         self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
         self.deploy_grace, self.max_history_events = deploy_grace, max_history_events
+        self.heartbeat_timeout = _heartbeat_timeout(heartbeat_timeout)
         self._runtime: Runtime | None = None
         self._workers, self._is_open = 0, False
         self._opening = asyncio.Lock()
@@ -119,11 +129,19 @@ class Plugin(SimplePlugin):
             config["unsandboxed_workflow_runner"] = KeyingRunner(runner, self.store.keys)
         check_models(self._check(), config["task_queue"])
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
+        scheduling = Scheduling(timedelta(seconds=self.heartbeat_timeout), self.store.keys)
+        config["interceptors"] = [*config.get("interceptors", ()), scheduling, Cancelling()]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        config = worker.config(active_config=True)
+        [cancelling] = (each for each in config["interceptors"] if isinstance(each, Cancelling))
         async with self._opened(worker.client):
-            await next(worker)
+            with cancelling.attached(worker):
+                if config["no_remote_activities"]:
+                    return await next(worker)
+                turns = turn_worker(worker, turn_activity(self._check()), self.max_model_calls)
+                await run_together(worker, next, turns)
 
     @asynccontextmanager
     async def _opened(self, client: Client) -> AsyncIterator[None]:
@@ -154,6 +172,15 @@ class Plugin(SimplePlugin):
         if self.resources:
             runtime.resources = await stack.enter_async_context(self.resources())
         self._is_open = True
+
+
+def _heartbeat_timeout(seconds: float | None) -> float:
+    value = setting("BATONPASS_HEARTBEAT_TIMEOUT") or 20 if seconds is None else seconds
+    with suppress(TypeError, ValueError):
+        if 2 <= float(value) <= 3600:
+            return float(value)
+    name = "BATONPASS_HEARTBEAT_TIMEOUT" if seconds is None else "heartbeat_timeout"
+    raise ConfigError(f"{name} must be from 2 to 3,600 seconds, not {value!r}.")
 
 
 def _check_store(client: Client, store: Store) -> None:

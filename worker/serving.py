@@ -13,6 +13,7 @@ from temporalio.worker import Worker
 from batonpass.client.client import Client
 from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.worker.plugin import Plugin
+from batonpass.worker.turn_worker import HEARTBEAT_THROTTLE
 
 
 class _Contextless(DataConverter):
@@ -38,8 +39,8 @@ CONNECTION: dict[str, Any] = {
 SETTINGS: dict[str, Any] = {
     # After a worker is killed, its runs' queries stall for this long.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
-    # Cancellation reaches an activity with the reply to a heartbeat.
-    "max_heartbeat_throttle_interval": timedelta(seconds=1),
+    "max_heartbeat_throttle_interval": HEARTBEAT_THROTTLE,
+    # Tools, hooks and answers. Model turns have their own limit, the plugin's `max_model_calls`.
     "max_concurrent_activities": 256,
     # Any more, and the SDK makes a task for every payload, stored or not.
     "max_workflow_task_external_storage_concurrency": 1,

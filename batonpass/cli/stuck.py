@@ -20,6 +20,7 @@ from batonpass.client.run import Run
 from batonpass.store.outages import SLOW_SECONDS
 from batonpass.types.errors import ConfigError
 from batonpass.types.events import ToolStarted
+from batonpass.types.queues import turns_queue
 
 MAX_AGENTS = 20
 
@@ -98,4 +99,8 @@ def _queues(described: WorkflowExecutionDescription) -> Iterator[str]:
     """The run's own task queue, and those that its tools name."""
     yield described.task_queue
     for activity in described.raw_description.pending_activities:
-        yield activity.activity_options.task_queue.name or described.task_queue
+        # The workers of the run's own queue also take its turns.
+        if (queue := activity.activity_options.task_queue.name) != turns_queue(
+            described.task_queue
+        ):
+            yield queue or described.task_queue

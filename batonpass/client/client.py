@@ -42,6 +42,7 @@ class StartOptions(TypedDict, total=False):
     conversation_id: str | None
     user: str | None
     label: str | None
+    priority: int | None
     group: str | None
     model: str | None
     model_override: str | None

@@ -28,6 +28,7 @@ class Origin(Wire):
     model_override: str | None = None
     user: str | None = None
     label: str | None = None
+    priority: int | None = None
     group: str | None = None
     conversation_id: str | None = None
     traceparent: str | None = None

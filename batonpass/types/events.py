@@ -42,6 +42,7 @@ class Started(BaseEvent):
     resumed: bool = False
     """From a checkpoint: a retry, a fork, or a task that was parked."""
     long_lived: bool = False
+    priority: int | None = None
 
 
 class MessageRead(BaseEvent):

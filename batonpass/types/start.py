@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StrictBool, field_validator, model_validator
+from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 from pydantic_core import to_json
 
 from batonpass.types.artifacts import Artifact
@@ -37,7 +37,9 @@ class RunInput(Strict):
     user: Name | None = None
     """Whose long-term memory to use."""
     label: Name | None = None
-    """For finding the run and its requests: a tenant, say."""
+    """For finding the run and its requests: a tenant, say. Labels share busy workers equally."""
+    priority: Annotated[StrictInt, Field(ge=1, le=5)] | None = None
+    """When workers are busy, 1 goes first and 5 last. None counts as 3. Children inherit it."""
     group: Name | None = None
     model: Name | None = None
     """For agents that name no model."""

@@ -9,6 +9,7 @@ import pytest
 
 from batonpass import Agent, Client, ModelSettings, RunFailed, tool
 from batonpass.testing import ScriptedModel, call
+from tests.held import turn_of
 from tests.model_server import (
     API_KEY,
     CutShort,
@@ -202,22 +203,18 @@ async def test_with_room_for_one_call_parents_never_block_children(serve, server
 
 
 async def test_no_more_calls_are_made_at_once_than_the_cap(serve):
-    arrived, gate = [], asyncio.Event()
-
-    async def instructions(ctx):
-        arrived.append(ctx.run_id)
-        return ""
+    gate = asyncio.Event()
 
     async def held(request):
         await gate.wait()
         return "Done."
 
     model = ScriptedModel({"A": held})
-    agent = Agent("A", instructions=instructions)
-    async with serve(agent, model=model, max_model_calls=2) as client:
+    async with serve(Agent("A"), model=model, max_model_calls=2) as client:
         runs = [await client.start("A", "Go") for _ in range(4)]
-        await eventually(lambda: len(arrived) == 4)
-        await runs[0].status()
+        await eventually(lambda: len(model.requests) >= 2)
+        for run in runs:
+            await turn_of(run)
         assert len(model.requests) == 2
         gate.set()
         assert [(await run.result()).output for run in runs] == ["Done."] * 4

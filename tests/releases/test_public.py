@@ -7,10 +7,14 @@ import pytest
 
 from tests.releases.public import breaks, describe, parameters_of
 
+CHANGED_ON_PURPOSE = {
+    "0.1.0": ["batonpass.Plugin(): the default of max_model_calls was 64, and is 500"]
+}
+
 
 def test_no_released_name_parameter_command_or_flag_has_gone(version):
     released = json.loads((Path(__file__).parent / version / "public.json").read_text())
-    assert list(breaks(released, describe())) == []
+    assert list(breaks(released, describe())) == CHANGED_ON_PURPOSE.get(version, [])
 
 
 @pytest.mark.parametrize(

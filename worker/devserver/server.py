@@ -27,10 +27,12 @@ HOST = "127.0.0.1"
 DEFAULT_PORT = 7233
 DEFAULT_UI_PORT = 8233
 RETENTION = timedelta(days=30)
-# The defaults throttle each step of a run. deploy/dynamic-config.yaml has the same two.
+# deploy/dynamic-config.yaml has the same settings, and says what each is for.
 DYNAMIC_CONFIG = {
     "history.transferProcessorMaxPollRPS": 1000,
     "system.enableActivityEagerExecution": True,
+    "matching.enableFairness": True,
+    "matching.enableMigration": True,
 }
 START_SECONDS = 90
 START_ATTEMPTS = 3

@@ -1,4 +1,4 @@
-"""Calling activities."""
+"""Calling activities. The worker adds their heartbeat timeout and priority, and a turn's queue."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from batonpass.types.payloads import unpack
 from batonpass.workflows.kernel.pacing import Pacer
 from batonpass.workflows.kernel.waiting import Halted, wait
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 DEFAULT_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=20)
 
 
@@ -31,6 +30,8 @@ class Activities:
         self._pacer = pacer
         self.in_flight = 0
         self.received_bytes = 0
+        self.on_cancel: Callable[[], None] = lambda: None
+        """Set by the worker, which then hurries the cancelled activity along."""
 
     async def call(
         self, activity: Activity[In, Out], argument: In, summary: str, **options: Any
@@ -60,7 +61,6 @@ class Activities:
             result_type=RawValue,
             summary=summary,
             start_to_close_timeout=timedelta(seconds=timeout),
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=retry_policy,
             **options,
         )
@@ -69,6 +69,8 @@ class Activities:
         try:
             await wait(lambda: handle.done() or (abort and abort()))
             cancelled = not handle.done() and handle.cancel()
+            if cancelled:
+                self.on_cancel()
             raw: RawValue = await handle
         except (ActivityError, asyncio.CancelledError) as error:
             if abort and abort() and cancelled:

@@ -50,6 +50,7 @@ INTERRUPTED = 130
 @click.option("--conversation", metavar="ID", help="Continue this conversation.")
 @click.option("--user", help="Whose long-term memory to use.")
 @click.option("--label", help="For finding the run and its requests.")
+@click.option("--priority", type=click.IntRange(1, 5), help="1 goes first when workers are busy.")
 @click.option("--metadata", callback=json_value, default="{}", metavar="JSON", help="For tools.")
 @model_option
 @budget_options
@@ -72,7 +73,7 @@ async def run(
     if app and detach:
         raise click.UsageError("The worker of --app ends with this command, so it cannot --detach.")
     id = ids.checked_or_new(id)
-    fields = {name: options.pop(name) for name in ("user", "label", "metadata")}
+    fields = {name: options.pop(name) for name in ("user", "label", "priority", "metadata")}
     fields |= {"conversation_id": options.pop("conversation"), "id": id}
     fields |= {"model_override": options.pop("model"), "budget": budget_of(options)}
     text = read_text(input)

@@ -48,6 +48,7 @@ def _heading(branch: Branch, is_top: bool) -> Text:
         f" {brief(name, 255)} ",
         (branch.status, STYLES.get(branch.status, "")),
         (f"  {turns} · {usage.tokens:,} tokens · {duration(branch.seconds)}", "dim"),
+        (f" · priority {started.priority}" if is_top and started.priority else "", "dim"),
     )
 
 

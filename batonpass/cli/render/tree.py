@@ -91,6 +91,7 @@ class Branch:
             "run_id": self.started.run_id,
             "task_id": self.started.task_id,
             "status": self.status,
+            "priority": self.started.priority,
             "at": self.started.at,
             "seconds": self.seconds,
             "usage": self.usage,

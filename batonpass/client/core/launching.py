@@ -8,6 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.client.core import ids
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.workflow import MAX_ID_BYTES, origin_of, text
+from batonpass.store.fairness import priority_of
 from batonpass.types import attributes
 from batonpass.types.base import MAX_PAYLOAD_BYTES
 from batonpass.types.checkpoint import Origin
@@ -56,6 +57,7 @@ async def launch(
         id=id,
         task_queue=task_queue or client.task_queue,
         id_reuse_policy=reuse,
+        priority=priority_of(origin, client.store.keys),
         static_summary=text(run_input.agent),
     )
     try:

@@ -133,6 +133,7 @@ class EventReader:
                 mode=place.mode if place else None,
                 resumed=state is not None,
                 long_lived=(state or run_input).long_lived,
+                priority=(held.origin if held else run_input).priority,
             )
 
     def _schedule(self, id: int, body: Any) -> Iterator[Event]:

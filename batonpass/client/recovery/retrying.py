@@ -140,6 +140,7 @@ async def _request(
         workflow_id_reuse_policy=WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE,
         workflow_type=record.start.workflow_type,
         task_queue=record.start.task_queue,
+        priority=record.start.priority,
         input=Payloads(payloads=[input]),
         memo=Memo(fields=dict(zip(memo, notes, strict=True))),
         search_attributes=searchable,
