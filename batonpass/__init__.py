@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from batonpass.client.groups import group
     from batonpass.client.run import Run
     from batonpass.client.sync import SyncClient, SyncRun
+    from batonpass.types.approvers import Approvers, Person
     from batonpass.types.budget import Budget
     from batonpass.types.errors import (
         BatonpassError,
@@ -49,6 +50,7 @@ _MODULES = {
     "client.groups": "group",
     "client.run": "Run",
     "client.sync": "SyncClient SyncRun",
+    "types.approvers": "Approvers Person",
     "types.budget": "Budget",
     "types.errors": "BatonpassError ConfigError ModelError Refused RunFailed RunNotFound",
     "types.requests": "Answer",
@@ -58,11 +60,11 @@ _MODULES = {
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 __all__ = [
-    "Agent", "Answer", "BatonpassError", "Binding", "Budget", "Client", "ConfigError", "Hooks",
-    "MCPServer", "ModelError", "ModelSettings", "Plugin", "Refused", "Run", "RunContext",
-    "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext", "ToolError",
-    "ask_person", "check_name", "group", "is_valid_name", "memory_tools", "read_artifact",
-    "run_agent", "sanitize_name", "tool", "write_artifact",
+    "Agent", "Answer", "Approvers", "BatonpassError", "Binding", "Budget", "Client", "ConfigError",
+    "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Refused", "Run",
+    "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext",
+    "ToolError", "ask_person", "check_name", "group", "is_valid_name", "memory_tools",
+    "read_artifact", "run_agent", "sanitize_name", "tool", "write_artifact",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,6 +4,7 @@ The modules below hold all that crosses Temporal, so changing a field or a defau
 changes stored data.
 """
 
+from batonpass.types.approvers import Quorum, Vote
 from batonpass.types.artifacts import Artifact
 from batonpass.types.budget import Limit
 from batonpass.types.control import Receipt
@@ -33,6 +34,7 @@ __all__ = [
     "Limit",
     "Message",
     "Page",
+    "Quorum",
     "Receipt",
     "Request",
     "Result",
@@ -44,4 +46,5 @@ __all__ = [
     "ToolResult",
     "Usage",
     "UserMessage",
+    "Vote",
 ]

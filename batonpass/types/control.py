@@ -6,7 +6,7 @@ from pydantic import Field, StrictBool
 
 from batonpass.types.base import Strict, Wire
 from batonpass.types.budget import Budget
-from batonpass.types.requests import Decision
+from batonpass.types.requests import Decision, Request
 
 MAX_MESSAGE_CHARS = 100_000
 
@@ -54,5 +54,7 @@ class Receipt(Wire):
     """`elsewhere`: ask `run_id`, which is open. `queued`: no worker replied; it was signalled."""
     cause: str | None = None
     decision: Decision | None = None
+    request: Request | None = None
+    """In place of `decision`, if the answer was a vote and the request waits for more."""
     run_id: str | None = None
     position: list[int] = []

@@ -1,14 +1,18 @@
 """Suspensions: what is asked, what is answered and what was decided."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 from pydantic_core import from_json, to_json
 
+from batonpass.types.approvers import Approvers, Person, Quorum, Vote, fingerprint
 from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Strict, Wire, stored_as
+from batonpass.types.typed_arguments import comparable, typed
 
 RequestKind = Literal["approval", "question", "input", "authorization", "unknown_outcome", "error"]
+
+WaitingHook = Literal["on_vote", "on_reminder", "on_escalation"]
 
 HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
@@ -36,6 +40,8 @@ class Ask(Question):
     answer_type: str | None = None
     always_key: str | None = None
     """Which tool an "always" answer would cover. Without it, "always" is not allowed."""
+    approvers: list[Approvers] = []
+    argument_types: JsonObject = {}
 
 
 class Request(Question):
@@ -56,6 +62,32 @@ class Request(Question):
     allow_always: bool = False
     opened_at: datetime
     expires_at: datetime | None = None
+    quorum: Quorum | None = None
+    """Who may answer and who has, if the call has `approvers`. Otherwise anybody may answer."""
+    argument_types: JsonObject = {}
+    """Which texts in `arguments` stand for a decimal, a date, a time, a duration or a UUID."""
+
+    @model_validator(mode="after")
+    def _make_decimals_comparable(self) -> Self:
+        if self.argument_types:
+            self.arguments = comparable(self.arguments, self.argument_types)
+        return self
+
+    @property
+    def typed_arguments(self) -> dict[str, Any]:
+        """The arguments with each `Decimal`, date, time, `timedelta` and `UUID` as such."""
+        values: dict[str, Any] = typed(self.arguments, self.argument_types)
+        return values
+
+    def waits_for(self, person: Person) -> bool:
+        """Whether this person may answer, and has not done so yet."""
+        return not (self.quorum and (self.quorum.why_not(person) or self.quorum.vote_of(person)))
+
+    def signed_id(self) -> str:
+        """The id that a request with approvers must have, so that a token fits nothing else."""
+        call = [self.quorum.seed, self.quorum.user] if self.quorum else []
+        shown = [self.agent, self.tool, self.arguments, self.kind, self.prompt, self.data]
+        return fingerprint([*call, *shown])[:24]
 
     def matches(self, agent: str | None, kind: RequestKind | None) -> bool:
         return agent in (None, self.agent) and kind in (None, self.kind)
@@ -71,9 +103,11 @@ class Answer(Strict):
     data: Json = None
     reason: str | None = Field(default=None, max_length=10_000)
     by: str | None = Field(default=None, max_length=200)
-    """The caller's claim. Nothing checks it."""
+    """The caller's claim. Nothing checks it, but a verified token's person replaces it."""
     key: str | None = Field(default=None, max_length=200)
     """Tells a second delivery of this answer from a second answer."""
+    token: str | None = Field(default=None, max_length=100_000)
+    """A signed JWT that says who answers. A request with approvers takes no answer without one."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -108,6 +142,11 @@ class Decision(Wire):
         # As JSON, in which 1 is not true.
         return to_json(self.arguments) != to_json(self.request.arguments)
 
+    @property
+    def votes(self) -> list[Vote]:
+        """The verified answers that led to it, if the call has `approvers`."""
+        return self.request.quorum.votes if self.request.quorum else []
+
     def brief(self) -> Self:
         """Without the request's arguments. `restored` puts them back."""
         if len(to_json(self.request.arguments)) < BRIEF_FROM_BYTES:
@@ -135,11 +174,12 @@ class OpenRequest(Wire):
     notify: bool = False
     written: JsonObject | None = None
     """The arguments before validation, if the request shows other values. Edits start from them."""
+    reminded_at: datetime | None = None
 
     def misfit(self, answer: Answer) -> str | None:
         """Why this is not the kind of answer that the request takes."""
         request = self.request
-        if answer.always and not self.always_key:
+        if answer.always and (request.quorum or not self.always_key):
             return f'"always" is not allowed for this request of {request.tool}'
         if answer.arguments is not None and request.kind != "approval":
             return "only an approval takes edited arguments"
@@ -161,6 +201,8 @@ class Notification(Wire):
     note: Json = None
     """What `on_request` returned, for `on_settled`."""
     decision: Decision | None = None
+    meanwhile: list[WaitingHook] = []
+    """The hooks that are owed while the request waits, oldest first."""
 
 
 class Withdrawal(Wire):
@@ -180,12 +222,28 @@ class Ignored(Wire):
     cause: str
     by: str | None = None
     """Who it said that it was from."""
+    request_id: str | None = None
+    """The request that it meant to answer."""
+
+
+class Progress(Wire):
+    """A request with approvers has had a vote or, if there is no `vote`, has escalated."""
+
+    at: datetime
+    request: Request
+    """As it now stands, but without its arguments."""
+    vote: Vote | None = None
 
 
 class RequestMemo(Wire):
-    """What has happened to a tree's requests since the last memo, and which still wait."""
+    """What has happened to a tree's requests since the last memo, and which still wait.
+
+    Each request, vote, decision and refused answer is in exactly one memo, except that a retry
+    announces its open requests again.
+    """
 
     requests: list[Request] = []
+    progress: list[Progress] = []
     decisions: list[Decision] = []
     """Brief, if an earlier memo of this execution has the request."""
     ignored: list[Ignored] = []

@@ -1,0 +1,1 @@
+"""Signed answers: the keys, and the token that says who answered what."""
