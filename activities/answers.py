@@ -19,7 +19,7 @@ from batonpass.agents.values import at, refuse_non_finite, same
 from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
 from batonpass.types.redaction import redacted_traceback
-from batonpass.types.requests import Answer, OpenRequest
+from batonpass.types.requests import Answer
 
 logger = logging.getLogger("batonpass")
 
@@ -29,7 +29,7 @@ ANSWERER_SECONDS = 60
 
 async def check(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checked:
     if asked.answer:
-        return await _validate(runtime, asked, asked.answer)
+        return await validate(runtime, asked, asked.answer)
     for agent in [runtime.agent(name).agent for name in asked.open_request.answerers]:
         try:
             async with asyncio.timeout(ANSWERER_SECONDS):
@@ -59,13 +59,13 @@ async def _consult(runtime: Runtime, asked: CheckInput, agent: Agent) -> Answer 
     )
     if misfit := asked.open_request.misfit(answer):
         raise ValueError(misfit)
-    checked = await _validate(runtime, asked, answer)
+    checked = await validate(runtime, asked, answer)
     if not checked.answer:
         raise ValueError(checked.cause)
     return checked.answer
 
 
-async def _validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Checked:
+async def validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Checked:
     request = asked.open_request.request
     if answer.arguments is not None:
         ctx = runtime.context(asked.caller)
@@ -77,7 +77,8 @@ async def _validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Chec
             # Not retried, since the run's other answers wait behind this one.
             return Checked(cause=f"the answer could not be checked: {explain(error)}")
         try:
-            arguments = _edited(action, asked.open_request, answer.arguments, ctx)
+            written = asked.open_request.written
+            arguments = edited_arguments(action, request.arguments, written, answer.arguments, ctx)
         except Exception as error:
             return Checked(cause=invalid_arguments(request.tool, error))
         answer = answer.model_copy(update={"arguments": arguments})
@@ -90,14 +91,17 @@ async def _validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Chec
     return Checked(answer=answer)
 
 
-def _edited(
-    action: Action, asked: OpenRequest, edits: dict[str, Any], ctx: RunContext
+def edited_arguments(
+    action: Action,
+    shown: dict[str, Any],
+    written: dict[str, Any] | None,
+    edits: dict[str, Any],
+    ctx: RunContext,
 ) -> dict[str, Any]:
     """A decision's arguments: the edits normalized, and the others as the request shows them."""
-    shown = asked.request.arguments
     # A form may send every argument back, and a value that was shown is not validated twice.
     edits = {name: value for name, value in edits.items() if not same(value, at(shown, name))}
-    step, _ = step_for(action, (shown if asked.written is None else asked.written) | edits, ctx)
+    step, _ = step_for(action, (shown if written is None else written) | edits, ctx)
     kept = {name: value for name, value in shown.items() if name not in edits}
     return step.arguments | kept if edits else shown
 
@@ -105,6 +109,9 @@ def _edited(
 async def notify(runtime: Runtime, asked: NotifyInput, attempt: Attempt) -> NotifyResult:
     loaded, notice = runtime.agent(asked.caller.agent), asked.notification
     ctx = runtime.context(asked.caller)
+    if asked.hook:
+        await loaded.fire(asked.hook, ctx, notice.request, notice.note)
+        return NotifyResult()
     if notice.decision:
         await loaded.fire("on_settled", ctx, notice.decision, notice.note)
         return NotifyResult()

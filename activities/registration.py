@@ -8,7 +8,15 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from batonpass.activities import answers, children, conversations, lifecycle, steps, transfer
+from batonpass.activities import (
+    answers,
+    children,
+    conversations,
+    lifecycle,
+    quorum,
+    steps,
+    transfer,
+)
 from batonpass.activities.attempts import Attempt, non_retryable
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.telemetry import spans
@@ -34,6 +42,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         _define(runtime, names.TOOL, call_tool),
         _define(runtime, names.APPLY_EDIT, steps.apply_edit),
         _define(runtime, names.CHECK, answers.check),
+        _define(runtime, names.VERIFY, quorum.verify_answer),
+        _define(runtime, names.RECHECK, quorum.recheck),
         _define(runtime, names.NOTIFY, answers.notify),
         _define(runtime, names.DESCRIBE, lifecycle.describe),
         _define(runtime, names.CLOSE, lifecycle.close),

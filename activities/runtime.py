@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import resolve
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
-from batonpass.agents.base_tool import ToolSource
+from batonpass.agents.base_tool import BaseTool, ToolSource
 from batonpass.agents.builtin import write_artifact
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import Bidirectional, ReturnToDelegator
@@ -24,6 +25,7 @@ from batonpass.types.checkpoint import Profile
 from batonpass.types.errors import BatonpassError, ConfigError
 
 RETURN = ReturnToDelegator()
+REQUEST_HOOKS = ("on_request", "on_vote", "on_reminder", "on_escalation", "on_settled")
 
 
 class UnknownOnWorker(BatonpassError):
@@ -44,6 +46,11 @@ class LoadedAgent:
     output: OutputType | None
     _source_tool_owners: WeakKeyDictionary[Action, str] = field(default_factory=WeakKeyDictionary)
     """Weak, because a source may make new tools for every tenant or turn."""
+
+    @cached_property
+    def has_binding_approvers(self) -> bool:
+        bindings = (each for each in self.actions.values() if not isinstance(each, BaseTool))
+        return any(each.has_approvers for each in bindings)
 
     async def offer(self, caller: Caller, ctx: RunContext) -> dict[str, Action]:
         """All that the agent's model can call, in a stable order, which prompt caches need."""
@@ -161,7 +168,8 @@ class Runtime:
             max_result_chars=agent.max_result_chars,
             has_answerer=agent.answerer is not None,
             on_close=loaded.hook("on_close") is not None,
-            on_request=any(map(loaded.hook, ["on_request", "on_settled"])),
+            on_request=any(map(loaded.hook, REQUEST_HOOKS)),
+            binding_approvers=loaded.has_binding_approvers,
             private=self.store.keys is not None,
             max_history_events=self.max_history_events,
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
-from batonpass.agents.action import Action
+from batonpass.agents.action import Action, UnknownApprovers
 from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import RunContext
 from batonpass.types.activities import EditInput, EditResult
@@ -39,7 +39,10 @@ async def steps_for(
         except Exception as error:
             advice = _advice(action) if isinstance(action, BaseTool) else ""
             return _error(invalid_arguments(call.name, error) + advice)
-        step.ask = await action.gate(values, ctx, loaded.always_key(action))
+        try:
+            step.ask = await action.gate(values, ctx, loaded.always_key(action))
+        except UnknownApprovers as error:
+            return _error(f"This call did not run. {error}")
         return step
 
     steps = await asyncio.gather(*(plan(*each) for each in enumerate(calls)))

@@ -9,15 +9,18 @@ from temporalio import activity
 
 from batonpass.activities.attempts import Attempt, backoff, retryable
 from batonpass.activities.model_calls import report_metrics
+from batonpass.activities.quorum import Evidence
 from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.steps import invalid_arguments
 from batonpass.activities.telemetry import spans
 from batonpass.activities.tool_attempt import NOT_STARTED, ToolAttempt, describe, is_run_stopped
+from batonpass.agents.action import UnknownApprovers
 from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import Artifacts, ToolContext
 from batonpass.agents.values import at, same
 from batonpass.types.activities import ToolInput, ToolOutcome
-from batonpass.types.base import MAX_PAYLOAD_BYTES
+from batonpass.types.approvers import NEEDS_NEWER_WORKER
+from batonpass.types.base import MAX_PAYLOAD_BYTES, digest
 from batonpass.types.requests import Decision
 
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
@@ -51,6 +54,8 @@ async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> Tool
     with spans.tool(call) as record:
         outcome = await ready.outcome(values)
         record(outcome)
+    if outcome.ask:
+        outcome.ask.argument_types = ready.tool.argument_types(values)
     with suppress(asyncio.CancelledError):  # The tool has run, so its outcome must be reported.
         await report_metrics(ready.loaded, ready.ctx, tool_seconds=time.monotonic() - started)
     if len(outcome.encode()) > MAX_RESULT_BYTES:
@@ -92,15 +97,34 @@ async def _admit(
     unseen = (
         _unseen(ctx.approval, call.arguments | shown) if ctx.approval and call.execution else ""
     )
-    if ctx.approval and not unseen:
+    is_approved = ctx.approval and ctx.approval.ok and not unseen
+    if is_approved and not tool.has_approvers:
         return ready, values
-    if not (ask := await tool.gate(values, ctx, ready.loaded.always_key(tool))):
+    try:
+        ask = await tool.gate(values, ctx, ready.loaded.always_key(tool))
+    except UnknownApprovers as error:
+        # The step stays open, with its approval, for a retry once the function is mended.
+        failed = ToolOutcome(status="failed", text=str(error))
+        return _not_run(True, str(error)) if may_have_run else failed
+    if ask and is_approved:
+        ask = Evidence(tool, ctx, call.arguments, _scope(call), call.decisions).ask_again(ask)
+    if not ask:
         return ready, values
-    if sum(each.request.kind == "approval" for each in call.decisions) >= MAX_APPROVALS:
-        return _not_run(may_have_run, f"The values of {unseen} changed after every approval.")
+    if sum(each.ok and each.request.kind == "approval" for each in call.decisions) >= MAX_APPROVALS:
+        changed = f"The values of {unseen} changed after every approval."
+        return _not_run(may_have_run, changed if unseen else "No approval satisfied its approvers.")
     if unseen:
         ask.prompt += f" (Asked again, since this is not as it was approved: {unseen}.)"
+    if ask.approvers:
+        return ToolOutcome(status="error", text=NEEDS_NEWER_WORKER, signed_ask=ask, shown=shown)
     return ToolOutcome(ask=ask, shown=shown)
+
+
+def _scope(call: ToolInput) -> list[Any]:
+    """Empty, so that no vote fits, unless the call has the key and the workflow that it claims."""
+    has_its_key = call.key == digest(*call.scope, call.tool, call.arguments)
+    is_its_own = call.caller.run_id == activity.info().workflow_id
+    return call.scope if has_its_key and is_its_own and call.execution else []
 
 
 def _unseen(approval: Decision, arguments: dict[str, Any]) -> str:

@@ -15,12 +15,14 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from batonpass.activities.context.cache import RunCache
+from batonpass.activities.mcp.server import MCPServer
 from batonpass.activities.providers import pool
 from batonpass.activities.registration import activities, turn_activity
-from batonpass.activities.runtime import Runtime
+from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model
+from batonpass.signing.keys import signing_keys
 from batonpass.store import Store
 from batonpass.store.codec import EncryptionCodec
 from batonpass.store.converter import data_converter
@@ -117,6 +119,8 @@ class Plugin(SimplePlugin):
                 error_details=self.error_details,
             )
             check_models(runtime)
+            if any(map(_has_approvers, runtime.agents.values())):
+                signing_keys()
             self._runtime = runtime
         return self._runtime
 
@@ -181,6 +185,12 @@ def _heartbeat_timeout(seconds: float | None) -> float:
             return float(value)
     name = "BATONPASS_HEARTBEAT_TIMEOUT" if seconds is None else "heartbeat_timeout"
     raise ConfigError(f"{name} must be from 2 to 3,600 seconds, not {value!r}.")
+
+
+def _has_approvers(loaded: LoadedAgent) -> bool:
+    servers = (each for each in loaded.sources if isinstance(each, MCPServer))
+    own = any(each.has_approvers for each in loaded.actions.values())
+    return own or any(each._approval.approvers for each in servers)
 
 
 def _check_store(client: Client, store: Store) -> None:

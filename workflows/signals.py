@@ -20,8 +20,6 @@ from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.lifecycle.reset import Resets
 
-IGNORED_KEPT = 50
-
 SIGNALS: dict[str, type[Wire]] = {
     "answer": Answer,
     "send": Send,
@@ -69,11 +67,13 @@ class Signals:
         except Exception as error:
             cause = explain(error)
         entry = Ignored(
-            at=workflow.now(), name=shorten(name, 100), cause=shorten(cause, 1000), by=_by(payloads)
+            at=workflow.now(),
+            name=shorten(name, 100),
+            cause=shorten(cause, 1000),
+            by=_claimed(payloads, "by"),
+            request_id=_claimed(payloads, "id") if name == "answer" else None,
         )
-        state = self.execution.state
-        state.ignored = [*state.ignored, entry][-IGNORED_KEPT:]
-        self.approvals.rules.news.ignored.append(entry)
+        self.approvals.rules.ignore(entry)
         return Receipt(outcome="refused", cause=cause)
 
     async def _from_relative(self, signal: RelativeSignal) -> Receipt:
@@ -84,14 +84,16 @@ class Signals:
         return Receipt()
 
 
-class _Signed(Wire):
-    by: str
+class _Claims(Wire):
+    by: Any = None
+    id: Any = None
 
 
-def _by(payloads: Sequence[RawValue]) -> str | None:
-    """Who a message says that it is from, whatever is wrong with the rest of it."""
+def _claimed(payloads: Sequence[RawValue], field: str) -> str | None:
+    """What a message says in this field, whatever is wrong with the rest of it."""
     with suppress(ValueError, IndexError):
-        return shorten(unpack(payloads[0], _Signed).by, 200)
+        if isinstance(said := getattr(unpack(payloads[0], _Claims), field), str):
+            return shorten(said, 200)
     return None
 
 

@@ -18,6 +18,7 @@ from batonpass.agents.base_tool import BaseTool, ToolOptions
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
 from batonpass.agents.names import sanitize_name, with_digest
+from batonpass.types.approvers import Approvers
 from batonpass.types.errors import ConfigError
 
 # The modules that need the `mcp` extra are imported on use, so that `MCPServer` imports without.
@@ -40,6 +41,7 @@ class MCPServer:
         allow: The only tools to offer. Here and below, names are the server's own.
         prefix: Put before each name that the model sees.
         needs_approval: True, some names, or a function of any of `tool`, `arguments` and `ctx`.
+        approvers: Who may approve those calls, or a function like that of `needs_approval`.
         idempotent: True or some names: the tools that are safe to repeat.
         timeout: For one call.
         connect_timeout: In seconds, for connecting and for listing the tools.
@@ -58,6 +60,7 @@ class MCPServer:
         approval_prompt: str | Callable[..., Any] | None = None,
         approval_expires_in: timedelta | float | None = None,
         allow_always: bool = True,
+        approvers: Approvers | Callable[..., Any] | None = None,
         idempotent: bool | Collection[str] = False,
         timeout: timedelta | float = 600,
         connect_timeout: float = 30,
@@ -76,6 +79,8 @@ class MCPServer:
         self._target = Target(url, fixed, command, dict(env or {}), cwd)
         if not re.fullmatch(r"[A-Za-z0-9_-]{0,32}", prefix):
             raise ConfigError(f"prefix has up to 32 letters, digits, _ and -, unlike {prefix!r}.")
+        if approvers is not None and needs_approval is False:
+            needs_approval = True
         self._rules = {
             "allow": True if allow is None else allow,
             "needs_approval": callable(needs_approval) or needs_approval,
@@ -90,6 +95,7 @@ class MCPServer:
             approval_prompt=approval_prompt,
             approval_expires_in=approval_expires_in,
             allow_always=allow_always,
+            approvers=approvers,
         )
         self._approval.check(f"the {self._target}", ["tool", "arguments"])
         self._prefix, self._timeout = prefix, timeout

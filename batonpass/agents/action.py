@@ -17,6 +17,7 @@ from batonpass.agents.context import RunContext, seconds
 from batonpass.agents.invoke import invoke
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.signature import name_of, open_parameters
+from batonpass.types.approvers import Approvers
 from batonpass.types.base import JsonObject
 from batonpass.types.errors import ConfigError
 from batonpass.types.redaction import redacted_traceback
@@ -43,6 +44,10 @@ def schema_of(parameters: type[BaseModel]) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key not in ("title", "description")}
 
 
+class UnknownApprovers(ConfigError):
+    """An `approvers` function failed, so nobody can be asked, and the call cannot run."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Approval:
     """When a call needs a yes. Its functions take any of the arguments by name, and `ctx`."""
@@ -51,13 +56,22 @@ class Approval:
     approval_prompt: str | Callable[..., Any] | None = None
     approval_expires_in: timedelta | float | None = None
     allow_always: bool = True
+    approvers: Approvers | Callable[..., Any] | None = None
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Or else a call with approvers would run unasked, for want of a second option.
+        if self.approvers is not None and self.needs_approval is False:
+            object.__setattr__(self, "needs_approval", True)
 
     def check(self, name: str, known: Collection[str]) -> None:
         if not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
             raise ConfigError(f"needs_approval of {name} must be True, False or a function.")
+        if not (isinstance(self.approvers, Approvers | None) or callable(self.approvers)):
+            raise ConfigError(f"approvers of {name} must be Approvers(...) or a function.")
         try:
-            wanted = {*_wanted(self.needs_approval), *_wanted(self.approval_prompt)}
+            rules = self.needs_approval, self.approval_prompt, self.approvers
+            wanted = {each for rule in rules for each in _wanted(rule)}
         except ValueError as error:
             raise ConfigError(f"The approval rule of {name} cannot be read: {error}") from None
         if unknown := wanted - {*known, "ctx", "**"}:
@@ -86,6 +100,21 @@ class Approval:
             trace = redacted_traceback(error)
             logger.error("A needs_approval predicate raised, so a person is asked\n%s", trace)
             return True
+
+    async def who(self, name: str, values: Mapping[str, Any], ctx: RunContext) -> list[Approvers]:
+        """The approvers of this call, or none if anybody may answer."""
+        if not callable(self.approvers):
+            return [self.approvers] if self.approvers else []
+        try:
+            approvers = await _apply(self.approvers, values, ctx)
+            if not isinstance(approvers, Approvers):
+                raise TypeError(f"it must return Approvers(...), not {type(approvers).__name__}")
+        except Exception as error:
+            logger.exception("The approvers function of %s failed", name)
+            raise UnknownApprovers(
+                f"The approvers function of {name} failed, as the worker's log shows."
+            ) from error
+        return [approvers]
 
     async def prompt(self, name: str, values: Mapping[str, Any], ctx: RunContext) -> str:
         try:
@@ -125,6 +154,14 @@ class Action(ABC):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def has_approvers(self) -> bool:
+        return self.approval.approvers is not None
+
+    def argument_types(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A request's `argument_types`."""
+        return {}
 
     def read(self, text: str) -> dict[str, Any]:
         """The arguments in a model's call. Raises `ValueError` unless they are a JSON object."""
@@ -174,6 +211,8 @@ class Action(ABC):
             prompt=await approval.prompt(self.name, values, ctx),
             expires_in=seconds(approval.approval_expires_in),
             always_key=key if approval.allow_always else None,
+            approvers=await approval.who(self.name, values, ctx),
+            argument_types=self.argument_types(values),
         )
 
     @abstractmethod

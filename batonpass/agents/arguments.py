@@ -25,6 +25,7 @@ from batonpass.agents.values import (
     same,
     show,
 )
+from batonpass.types.typed_arguments import TYPES
 
 
 def validate(parameters: type[BaseModel], arguments: Mapping[str, Any]) -> BaseModel:
@@ -65,6 +66,19 @@ def resolve(
     parsed = restore(validate(parameters, arguments), arguments, shown_before or ABSENT)
     shown = show(parsed, arguments)
     return parsed, {key: each for key, each in shown.items() if not same(each, at(arguments, key))}
+
+
+def types_of(value: Any) -> Any:
+    """Where a value has types that JSON turns into text, as `types.typed_arguments` describes."""
+    if (parts := parts_of(value, ABSENT)) is None:
+        return next((name for name, kind in TYPES.items() if isinstance(value, kind)), None)
+    found = {part.key: types_of(part.value) for part in parts}
+    if None in found or not any(found.values()):
+        return found.get(None)
+    if isinstance(parts[0].key, str):
+        return {key: each for key, each in found.items() if each}
+    items = list(found.values())
+    return items[:1] if items.count(items[0]) == len(items) else items
 
 
 def with_all_digits(

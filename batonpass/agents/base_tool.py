@@ -17,6 +17,7 @@ from batonpass.agents.action import Action, Approval
 from batonpass.agents.context import RunContext, ToolContext, seconds
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.names import check_name
+from batonpass.types.approvers import Approvers
 from batonpass.types.errors import ConfigError
 from batonpass.types.steps import CallTool
 
@@ -36,6 +37,7 @@ class ApprovalOptions(TypedDict, total=False):
     approval_prompt: str | Callable[..., Any] | None
     approval_expires_in: timedelta | float | None
     allow_always: bool
+    approvers: Approvers | Callable[..., Any] | None
 
 
 class ToolOptions(ApprovalOptions, total=False):

@@ -120,12 +120,14 @@ class Bidirectional(BindingTool):
 
 async def guard_all(calls: list[tuple[Binding, dict[str, Any]]], ctx: RunContext) -> Ask | None:
     """The request for a step that reaches agents through bindings other than its own."""
-    asks = []
+    asks, approvers = [], []
     for binding, values in calls:
         if await binding.approval.is_needed(values, ctx):
             asks.append(
                 (binding.approval, await binding.approval.prompt(binding.agent.name, values, ctx))
             )
+            named = await binding.approval.who(binding.agent.name, values, ctx)
+            approvers += [each for each in named if each not in approvers]
     if not asks:
         return None
     expiries = (seconds(approval.approval_expires_in) for approval, _ in asks)
@@ -133,6 +135,7 @@ async def guard_all(calls: list[tuple[Binding, dict[str, Any]]], ctx: RunContext
         kind="approval",
         prompt="\n".join(dict.fromkeys(prompt for _, prompt in asks)),
         expires_in=min(filter(None, expiries), default=None),
+        approvers=approvers,
     )
 
 

@@ -101,11 +101,12 @@ async def _on_request(methods: Methods, ctx: Any, request: Any) -> Any:
     return {NOTES: notes} if len(notes) > 1 else next(iter(notes.values()))
 
 
-async def _on_settled(methods: Methods, ctx: Any, decision: Any, note: Any) -> None:
+async def _with_own_note(methods: Methods, ctx: Any, subject: Any, note: Any) -> None:
+    """Each hook gets the note that its own object's `on_request` returned."""
     is_several = isinstance(note, dict) and NOTES in note
     notes = note[NOTES] if is_several else dict.fromkeys(methods, note)
     await _tell_all(
-        {key: partial(method, ctx, decision, notes.get(key)) for key, method in methods.items()}
+        {key: partial(method, ctx, subject, notes.get(key)) for key, method in methods.items()}
     )
 
 
@@ -118,5 +119,8 @@ _COMBINE: dict[str, Callable[..., Awaitable[Any]]] = {
     "on_metric": _tell_all,
     "on_close": _tell_all,
     "on_request": _on_request,
-    "on_settled": _on_settled,
+    "on_vote": _with_own_note,
+    "on_reminder": _with_own_note,
+    "on_escalation": _with_own_note,
+    "on_settled": _with_own_note,
 }

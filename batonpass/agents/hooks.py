@@ -49,6 +49,15 @@ class Hooks:
     def on_request(self, ctx: RunContext, request: Request) -> Any:
         """A request has reached people. What this returns, as JSON, is `on_settled`'s `note`."""
 
+    def on_vote(self, ctx: RunContext, request: Request, note: Any) -> Any:
+        """An approver has said yes, and the request waits for more. See `request.quorum`."""
+
+    def on_reminder(self, ctx: RunContext, request: Request, note: Any) -> Any:
+        """The request still waits, and its approvers' `remind_every` has passed once more."""
+
+    def on_escalation(self, ctx: RunContext, request: Request, note: Any) -> Any:
+        """The request's `escalate_after` has passed, so more people may now answer it."""
+
     def on_settled(self, ctx: RunContext, decision: Decision, note: Any) -> Any:
         """A request has ended, in whatever way.
 

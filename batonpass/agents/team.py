@@ -36,6 +36,10 @@ class TeamTool(Action):
         schema = offered_schema(self.parameters, choices={"agent": [*members]}, required=["agent"])
         self.spec = ToolSpec(self.tool_name, description, schema)
 
+    @property
+    def has_approvers(self) -> bool:
+        return any(each.approval.approvers for each in self.members.values())
+
     def member(self, name: str | None) -> Binding:
         """The member of this name. In a team of one, the name may be left out."""
         if not name and len(self.members) == 1:

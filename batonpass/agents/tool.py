@@ -148,6 +148,11 @@ class FunctionTool(BaseTool):
         parsed, shown = typed.resolve(self.parameters, arguments, shown)
         return self._values(parsed), shown
 
+    def argument_types(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        fields = self.parameters.model_fields
+        named = {input_names(f, fields[f])[0]: values[name] for f, name in self._names.items()}
+        return typed.types_of(named) or {}
+
     def _values(self, parsed: BaseModel) -> dict[str, Any]:
         return {self._names[field]: value for field, value in parsed}
 

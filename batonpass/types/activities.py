@@ -7,11 +7,12 @@ from typing import Annotated, Generic, Literal, Self, TypeVar
 from pydantic import model_validator
 from pydantic_core import from_json, to_json
 
+from batonpass.types.approvers import Approvers, Vote
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
 from batonpass.types.messages import AssistantMessage, Call, Entry, Segment
-from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest
+from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest, WaitingHook
 from batonpass.types.steps import Mode, Step
 from batonpass.types.usage import Usage
 
@@ -162,6 +163,8 @@ class ToolInput(Wire):
     """How many the run holds."""
     execution: str | None = None
     """The last 12 characters of the Temporal run id that scheduled the call."""
+    scope: list[Json] = []
+    """If it has approvers: what `key` and its requests' ids are made from, to tie them together."""
     brief_decisions: list[int] = []
     """Which decisions are brief, since their requests had the call's own arguments."""
 
@@ -186,6 +189,8 @@ class ToolOutcome(Wire):
     status: Literal["ok", "error", "unknown", "failed"] = "ok"
     text: str = ""
     ask: Ask | None = None
+    signed_ask: Ask | None = None
+    """In place of `ask` if it has approvers. A 0.1.0 workflow sees only the error beside it."""
     artifacts: list[Artifact] = []
     shown: JsonObject | None = None
     """With a request for approval: replaces the step's."""
@@ -224,9 +229,36 @@ class Checked(Wire):
     cause: str | None = None
 
 
+class Verified(Wire):
+    """A signed answer as a vote, or else the `cause` of its refusal."""
+
+    vote: Vote | None = None
+    cause: str | None = None
+    arguments: JsonObject | None = None
+    """The call's new arguments, if the vote's edits change them."""
+    approvers: list[Approvers] = []
+    """Who must approve the call with those arguments."""
+
+
+class RecheckInput(Wire):
+    caller: Caller
+    tool: str
+    arguments: JsonObject = {}
+    shown: JsonObject = {}
+    scope: list[Json]
+    decisions: list[Decision] = []
+
+
+class Rechecked(Wire):
+    ask: Ask | None = None
+    error: str | None = None
+
+
 class NotifyInput(Wire):
     caller: Caller
     notification: Annotated[Notification, stored_as("notice")]
+    hook: WaitingHook | None = None
+    """By default, `on_request` or `on_settled`."""
 
 
 class NotifyResult(Wire):
@@ -285,6 +317,8 @@ TOOL = Activity("batonpass.tool", ToolInput, ToolOutcome)
 APPLY_EDIT = Activity("batonpass.plan", EditInput, EditResult)
 DESCRIBE = Activity("batonpass.describe", DescribeInput, Profiles)
 CHECK = Activity("batonpass.check_answer", CheckInput, Checked)
+VERIFY = Activity("batonpass.verify_answer", CheckInput, Verified)
+RECHECK = Activity("batonpass.check_quorum", RecheckInput, Rechecked)
 NOTIFY = Activity("batonpass.notify", NotifyInput, NotifyResult)
 CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
 STORE_TRANSCRIPT = Activity("batonpass.seal_log", StoreTranscriptInput, Segment)

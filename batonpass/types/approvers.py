@@ -101,6 +101,13 @@ class Quorum(Wire):
         """The vote that this person has already cast, if any."""
         return next((vote for vote in self.votes if vote.person.id == person.id), None)
 
+    def afresh(self, approvers: list[Approvers], editor: Vote) -> "Quorum":
+        """The count for edited arguments, in which only the editor has said yes."""
+        escalated = self.escalated if approvers == self.approvers else []
+        quorum = Quorum(approvers=approvers, user=self.user, escalated=escalated)
+        quorum.votes = [] if quorum.why_not(editor.person) else [editor]
+        return quorum
+
     def is_met(self, data: Any = None) -> bool:
         """Whether enough people have said yes with this `data`, which an approval has none of."""
         return not any(self._missing(data))

@@ -61,6 +61,8 @@ class Profile(Wire):
     on_close: bool | None = False
     """None from when an agent takes over until its first turn has said."""
     on_request: bool = False
+    binding_approvers: bool = False
+    """Some binding of the agent has approvers, so a worker checks each one before it is used."""
     private: bool = False
     max_history_events: int = 4_000
 

@@ -17,6 +17,9 @@ WaitingHook = Literal["on_vote", "on_reminder", "on_escalation"]
 HAPPENED, RUN_AGAIN = "happened", "run again"
 """The choices of an `unknown_outcome` request."""
 
+RUNS_AGAIN = ("unknown_outcome", "error")
+"""The kinds of request whose yes can start a call once more. They are for its approvers too."""
+
 REQUEST_MEMO = "batonpass.bulletin"
 
 BRIEF_RECEIPT = "brief-"

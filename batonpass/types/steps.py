@@ -1,9 +1,10 @@
 """The things that a turn can decide, each holding its own progress."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from batonpass.types.approvers import NEEDS_NEWER_WORKER, Approvers
 from batonpass.types.base import Json, JsonObject, Wire, tag
 from batonpass.types.requests import Ask, Decision
 
@@ -32,6 +33,29 @@ class BaseStep(Wire):
     @property
     def is_approved(self) -> bool:
         return any(each.ok and each.request.kind == "approval" for each in self.decisions)
+
+    @property
+    def approvers(self) -> list[Approvers]:
+        """Those whom its latest approval was for."""
+        asked = [each.request for each in self.decisions if each.request.kind == "approval"]
+        return asked[-1].quorum.approvers if asked and asked[-1].quorum else []
+
+    # 0.1.0 would overlook a request's approvers and take anybody's yes. So on the wire a step that
+    # waits for approvers has already failed, and only a release that knows of them undoes that.
+
+    @model_serializer(mode="wrap")
+    def _fail_for_older_workers(self, write: SerializerFunctionWrapHandler) -> Any:
+        written = write(self)
+        if self.ask and self.ask.approvers and self.result is None:
+            written["result"] = {"text": NEEDS_NEWER_WORKER, "is_error": True}
+        return written
+
+    @model_validator(mode="after")
+    def _undo_failure(self) -> Self:
+        has_failed = self.result and self.result.text == NEEDS_NEWER_WORKER
+        if has_failed and self.ask and self.ask.approvers:
+            self.result = None
+        return self
 
     def fail(self, text: str) -> None:
         self.result = StepResult(text=text, is_error=True)

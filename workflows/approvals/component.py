@@ -5,23 +5,34 @@ A child signals its request to the root, and the root signals the decision back.
 
 import asyncio
 from contextlib import suppress
+from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from batonpass.types.activities import CHECK, Checked, CheckInput
+from batonpass.types.activities import CHECK, VERIFY, Activity, Checked, CheckInput, Verified
 from batonpass.types.checkpoint import Task
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.relatives import RelativeSignal
-from batonpass.types.requests import BRIEF_RECEIPT, Answer, Decision, OpenRequest, Withdrawal
+from batonpass.types.requests import (
+    BRIEF_RECEIPT,
+    Answer,
+    Decision,
+    OpenRequest,
+    Request,
+    Withdrawal,
+)
 from batonpass.workflows.approvals.notifications import Notifications, asker_of
 from batonpass.workflows.approvals.rules import ApprovalRules, needs_types
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
+from batonpass.workflows.kernel.pacing import current_task
 from batonpass.workflows.kernel.waiting import Halted, wait
 from batonpass.workflows.ui import summaries
+
+Outcome = TypeVar("Outcome", Checked, Verified)
 
 
 class Approvals(Component):
@@ -30,20 +41,40 @@ class Approvals(Component):
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
         self.rules = ApprovalRules(
-            execution.state.approvals, lambda: workflow.patched("notify-of-every-decision")
+            execution.state.approvals,
+            lambda: workflow.patched("notify-of-every-decision"),
+            execution.state.ignored,
         )
         self._notifications = Notifications(execution)
         self._own: dict[str, Decision | None] = {}
         """This agent's own requests by id, each with its decision once that has come."""
         self._unsent: list[OpenRequest] = []
         self._answering = asyncio.Lock()
+        self._knows_approvers = False
+        for asked in execution.state.approvals.open.values():
+            self._as_history_has_it(asked)
+
+    def knows_approvers(self) -> bool:
+        """False only in the replay of a workflow task that a 0.1.0 worker ran.
+
+        Its marker keeps such a worker from going on with this execution.
+        """
+        marker = f"approvers-at-{current_task()}"
+        self._knows_approvers = self._knows_approvers or workflow.patched(marker)
+        return self._knows_approvers
+
+    def _as_history_has_it(self, asked: OpenRequest) -> OpenRequest:
+        """A 0.1.0 worker overlooks approvers. The agent that asked then refuses its decision."""
+        if asked.request.quorum and not self.knows_approvers():
+            asked.request = asked.request.model_copy(update={"quorum": None})
+        return asked
 
     def is_quiet(self) -> bool:
         return not (self.rules.undelivered or self._notifications.due())
 
     def receive(self, signal: RelativeSignal) -> None:
         for asked in signal.requests:
-            self.rules.open(asked, workflow.now())
+            self.rules.open(self._as_history_has_it(asked), workflow.now())
         if signal.withdrawal:
             self.rules.withdraw(signal.withdrawal, workflow.now())
         self._hear(signal.decisions)
@@ -111,13 +142,25 @@ class Approvals(Component):
         async with self._answering:
             if decision := self.rules.earlier(answer):
                 return _receipt(decision)
+            if request := self.rules.voted_on(answer):
+                return _vote_receipt(request)
             asked = self.rules.request_for(answer, workflow.now())
+            if asked.request.quorum:
+                return await self._count(asked, answer)
             if needs_types(asked, answer):
-                checked = await self._check(asked, answer)
+                checked = await self._check(CHECK, asked, answer)
                 if not checked.answer:
                     raise Refused(checked.cause)
                 answer = checked.answer
             return _receipt(self.rules.settle(answer, workflow.now()))
+
+    async def _count(self, asked: OpenRequest, answer: Answer) -> Receipt:
+        verified = await self._check(VERIFY, asked, answer)
+        if not verified.vote:
+            raise Refused(verified.cause)
+        edited = None if verified.arguments is None else (verified.arguments, verified.approvers)
+        decision = self.rules.count(answer, verified.vote, workflow.now(), edited)
+        return _receipt(decision) if decision else _vote_receipt(asked.request)
 
     async def _forward(self, answer: Answer) -> Receipt:
         """A signal's sender cannot be told that it has reached a child, so pass its answer on."""
@@ -128,12 +171,13 @@ class Approvals(Component):
         return Receipt()
 
     async def run(self) -> None:
-        """Deliver decisions, consult answerers, fire hooks and let requests expire."""
+        """Deliver decisions, consult answerers, fire hooks, remind and let requests expire."""
         execution, rules, background = self.execution, self.rules, self.execution.background
         if not execution.is_root:
             return
         background.start(self._expire(), "a request's expiry")
         background.start(self._notifications.run(), "a request's hooks")
+        background.start(self._remind(), "a request's reminders")
         while True:
             await wait(lambda: rules.undelivered or (rules.for_answerers and not execution.ending))
             for run_id, decisions in rules.take_undelivered().items():
@@ -147,26 +191,32 @@ class Approvals(Component):
                     background.start_required(self._consult_answerers(asked), "an answerer")
 
     async def _consult_answerers(self, asked: OpenRequest) -> None:
-        checked = await self._check(asked, None)
-        if checked.answer:
+        checked = await self._check(CHECK, asked, None)
+        if checked.answer and asked.request.quorum:
+            self.rules.ignore_unsigned(asked, "answerer", checked.answer.by, workflow.now())
+        elif checked.answer:
             with suppress(Refused):
                 self.rules.settle(checked.answer, workflow.now(), how="answerer")
         if not self.execution.is_aborting:
             self.rules.show(asked)
 
-    async def _check(self, asked: OpenRequest, answer: Answer | None) -> Checked:
+    async def _check(
+        self, activity: Activity[CheckInput, Outcome], asked: OpenRequest, answer: Answer | None
+    ) -> Outcome:
         execution, request = self.execution, asked.request
         try:
             return await execution.activities.call(
-                CHECK,
+                activity,
                 CheckInput(caller=asker_of(request, execution), open_request=asked, answer=answer),
                 summaries.check(request, consulting=answer is None),
                 abort=lambda: execution.is_aborting or not self.rules.is_open(asked),
             )
         except ActivityError as error:
-            return Checked(cause=f"the answer could not be checked: {cause_of(error)}")
+            return activity.gives(cause=f"the answer could not be checked: {cause_of(error)}")
         except Halted:
-            return Checked(cause=self.rules.how_it_ended(request.id) or "the run is stopping")
+            return activity.gives(
+                cause=self.rules.how_it_ended(request.id) or "the run is stopping"
+            )
 
     async def _expire(self) -> None:
         def changed() -> bool:
@@ -180,8 +230,31 @@ class Approvals(Component):
             else:
                 await wait(changed)
 
+    async def _remind(self) -> None:
+        """One timer serves all requests. A reminder writes no memo, so it adds little history."""
+
+        def changed() -> bool:
+            return self.rules.next_due != due
+
+        while True:
+            if due := self.rules.next_due:
+                left = max((due - workflow.now()).total_seconds(), 0.001)
+                await wait(changed, left, "Until the next reminder or escalation")
+                # So that a history which is full of reminders continues as new.
+                self.execution.progressed |= due <= workflow.now()
+                self.rules.remind(workflow.now())
+            else:
+                await wait(changed)
+
+
+def _is_brief() -> bool:
+    update = workflow.current_update_info()
+    return bool(update and update.id.startswith(BRIEF_RECEIPT))
+
 
 def _receipt(decision: Decision) -> Receipt:
-    update = workflow.current_update_info()
-    is_brief = update and update.id.startswith(BRIEF_RECEIPT)
-    return Receipt(decision=decision.brief() if is_brief else decision)
+    return Receipt(decision=decision.brief() if _is_brief() else decision)
+
+
+def _vote_receipt(request: Request) -> Receipt:
+    return Receipt(request=request.model_copy(update={"arguments": {}}) if _is_brief() else request)

@@ -1,4 +1,4 @@
-"""Fires the `on_request` and `on_settled` hooks. They run beside a request and never hold it up."""
+"""Fires a request's hooks, one at a time. They run beside the request and never hold it up."""
 
 from datetime import timedelta
 
@@ -25,6 +25,10 @@ def asker_of(request: Request, root: Execution) -> Caller:
     return root.caller().model_copy(update={"agent": request.agent, "root_id": root.id, **place})
 
 
+def _is_owed(notification: Notification) -> bool:
+    return bool(notification.decision or notification.meanwhile or not notification.announced)
+
+
 class Notifications:
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
@@ -33,7 +37,7 @@ class Notifications:
 
     def due(self) -> list[Notification]:
         """Those with a hook to fire now."""
-        owed = (each for each in self._state.notifications if each.decision or not each.announced)
+        owed = (each for each in self._state.notifications if _is_owed(each))
         return [each for each in owed if id(each) not in self._firing]
 
     async def run(self) -> None:
@@ -44,34 +48,39 @@ class Notifications:
                 self.execution.background.start_required(self._fire(each), "a request's hooks")
 
     async def _fire(self, notification: Notification) -> None:
-        """Fire `on_request` if that is still owed, and otherwise `on_settled`."""
+        """Fire `on_request` if that is still owed, or else the next of the later hooks."""
         execution, request = self.execution, notification.request
         opening = not notification.announced
         sent = notification.model_copy(update={"decision": None}) if opening else notification
+        settling = not opening and notification.decision is not None
+        # Taken off the list at once, so that a vote which comes during the hook fires it again.
+        hook = None if opening or settling else notification.meanwhile.pop(0)
 
         def is_too_late() -> bool:
-            return bool(execution.ending or (opening and notification.decision))
+            return bool(execution.ending or (not settling and notification.decision))
 
         for number in range(ROUNDS):
             try:
                 result = await execution.activities.call(
                     NOTIFY,
-                    NotifyInput(caller=asker_of(request, execution), notification=sent),
-                    summaries.notification(sent),
+                    NotifyInput(caller=asker_of(request, execution), notification=sent, hook=hook),
+                    summaries.notification(sent, hook),
                     timeout=60,
                     retry_policy=ROUND,
                 )
-                notification.note = result.note
+                if opening:
+                    notification.note = result.note
                 break
             except ActivityError as error:
                 workflow.logger.warning("A hook of %s failed: %s", request.id, cause_of(error))
             pause = FIRST_PAUSE_SECONDS * 2**number
             await wait(is_too_late, pause, "Before trying a request's hook again")
             if execution.ending and execution.ending.status == "continue":
+                notification.meanwhile[:0] = [hook] if hook else []
                 return  # It is still owed, so the next execution fires it.
             if is_too_late():
                 break
         notification.announced = True
-        if not opening:
+        if settling:
             self._state.notifications.remove(notification)
         self._firing.remove(id(notification))

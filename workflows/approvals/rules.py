@@ -11,29 +11,44 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from batonpass.types.approvers import Approvers, Quorum, Vote
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
 from batonpass.types.requests import (
     Answer,
     ApprovalsState,
     Decision,
+    Ignored,
     Notification,
     OpenRequest,
+    Progress,
     Request,
     RequestMemo,
+    WaitingHook,
     Withdrawal,
 )
+from batonpass.workflows.approvals import reminders
 
 # Recorded histories depend on this: changing it needs a `workflow.patched` marker.
 EARLIER_BYTES = 16 * 2**10
 """Each memo repeats the requests that still wait, but only if they fit in this size."""
+IGNORED_KEPT = 50
+
+UNSIGNED = "this request has approvers, so only a signed answer counts"
 
 
 class ApprovalRules:
     def __init__(
-        self, state: ApprovalsState, notifies_all: Callable[[], bool] = lambda: True
+        self,
+        state: ApprovalsState,
+        notifies_all: Callable[[], bool] = lambda: True,
+        ignored: list[Ignored] | None = None,
     ) -> None:
-        """`notifies_all` is false in a history of 0.1.0, where `on_settled` fired less often."""
+        """`notifies_all` is false in a history of 0.1.0, where `on_settled` fired less often.
+
+        `ignored` is the checkpoint's list of the latest signals that had no effect.
+        """
+        self._ignored = [] if ignored is None else ignored
         self.state, self._notifies_all = state, notifies_all
         self.undelivered: list[Decision] = []
         """Decisions that have yet to be sent to the agents that asked."""
@@ -51,7 +66,7 @@ class ApprovalRules:
         """The requests that wait for a person. The list is shared, and must not be changed."""
         return self._pending
 
-    # The workflow looks at these two many times for each answer, so they are kept until a change.
+    # The workflow looks at these many times for each answer, so they are kept until a change.
 
     @cached_property
     def _pending(self) -> list[Request]:
@@ -62,9 +77,16 @@ class ApprovalRules:
         times = [asked.request.expires_at for asked in self.state.open.values()]
         return min(filter(None, times), default=None)
 
+    @cached_property
+    def next_due(self) -> datetime | None:
+        """When a reminder or an escalation is next due."""
+        signed = (each for each in self.state.open.values() if each.request.quorum)
+        shown = (each for each in signed if not each.answerers)
+        return min(filter(None, map(reminders.next_due, shown)), default=None)
+
     def _changed(self) -> None:
         self.changes += 1
-        for name in ("_pending", "next_expiry"):
+        for name in ("_pending", "next_expiry", "next_due"):
             vars(self).pop(name, None)
 
     def open(self, asked: OpenRequest, now: datetime) -> None:
@@ -72,11 +94,17 @@ class ApprovalRules:
         if (decision := self._ended.get(id)) and decision.how != "dropped":
             self.undelivered.append(decision)
         elif id not in self.state.open:
+            # The votes from before a retry still count, unless they name another run's id.
+            is_same_run = decision and decision.request.root_id == asked.request.root_id
+            if decision and is_same_run and decision.request.quorum:
+                asked.request.quorum = decision.request.quorum
             self.state.open[id] = asked
             self._changed()
             if always := self.state.always.get(asked.always_key or ""):
                 self._follow(asked, always, now)
-            elif asked.answerers:
+            if not self.is_open(asked):
+                return
+            if asked.answerers:
                 self.for_answerers.append(asked)
             else:
                 self.show(asked)
@@ -103,7 +131,16 @@ class ApprovalRules:
         return by_agent
 
     def has_news(self) -> bool:
-        return bool(self.news.requests or self.news.decisions or self.news.ignored)
+        news = self.news
+        return bool(news.requests or news.progress or news.decisions or news.ignored)
+
+    def ignore(self, entry: Ignored) -> None:
+        """Record a signal, an update or an answer that had no effect."""
+        self._ignored[:] = [*self._ignored, entry][-IGNORED_KEPT:]
+        self.news.ignored.append(entry)
+
+    def ignore_unsigned(self, asked: OpenRequest, name: str, by: str | None, now: datetime) -> None:
+        self.ignore(Ignored(at=now, name=name, cause=UNSIGNED, by=by, request_id=asked.request.id))
 
     def take_memo(self) -> RequestMemo:
         """A request that has opened and ended since the last memo shows only as a decision."""
@@ -123,7 +160,17 @@ class ApprovalRules:
     def earlier(self, answer: Answer) -> Decision | None:
         """The decision that this very answer made, if it has been delivered before."""
         decision = self._ended.get(answer.id)
-        return decision if decision and answer.key and decision.key == answer.key else None
+        if not (decision and answer.key) or answer.id in self.state.open:
+            return None
+        keys = [decision.key, *(vote.key for vote in decision.votes)]
+        return decision if answer.key in keys else None
+
+    def voted_on(self, answer: Answer) -> Request | None:
+        """The open request that has this very answer as a vote, if it was delivered before."""
+        asked = self.state.open.get(answer.id)
+        if not (asked and asked.request.quorum and answer.key):
+            return None
+        return asked.request if answer.key in (v.key for v in asked.request.quorum.votes) else None
 
     def how_it_ended(self, id: str) -> str | None:
         decision = self._ended.get(id)
@@ -151,10 +198,14 @@ class ApprovalRules:
             raise Refused(f"no such request: {answer.id!r}")
         if misfit := asked.misfit(answer):
             raise Refused(misfit)
+        if asked.request.quorum and not answer.token:
+            raise Refused(UNSIGNED)
         return asked
 
     def settle(self, answer: Answer, now: datetime, **fields: Any) -> Decision:
         asked = self.request_for(answer, now)
+        if asked.request.quorum:
+            raise Refused(UNSIGNED)
         fields |= {
             name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
         }
@@ -165,6 +216,78 @@ class ApprovalRules:
                 if other.always_key == asked.always_key:
                     self._follow(other, decision, now)
         return decision
+
+    def count(
+        self,
+        answer: Answer,
+        vote: Vote,
+        now: datetime,
+        edited: tuple[dict[str, Any], list[Approvers]] | None = None,
+    ) -> Decision | None:
+        """Count a verified answer. Gives the decision, if it makes one.
+
+        `edited` has the arguments that the vote's edits lead to, and their approvers.
+        """
+        asked = self.request_for(answer, now)
+        self.remind(now)
+        quorum, person = asked.request.quorum, vote.person
+        assert quorum
+        if cause := quorum.why_not(person):
+            raise Refused(cause)
+        # Whoever has said yes may still say no, or edit.
+        if vote.ok and not edited and quorum.vote_of(person):
+            raise Refused(f"{person.id} has already said yes; it needs {quorum.needed}")
+        votes = [vote] if edited else [*quorum.votes, vote]
+        self._update(asked, quorum.model_copy(update={"votes": votes}), now, vote)
+        fields: dict[str, Any] = {
+            "by": person.id,
+            "reason": vote.reason,
+            "data": vote.data,
+            "key": vote.key,
+        }
+        if edited:
+            arguments, approvers = edited
+            if quorum.afresh(approvers, vote).is_met():
+                return self._close(asked, now, True, arguments, **fields)
+            # The agent asks again, so that nobody's yes lands on arguments that they never saw.
+            reason = f"{person.id} edited the arguments, so a new request starts the count afresh"
+            return self._close(
+                asked, now, False, arguments, **fields | {"how": "withdrawn", "reason": reason}
+            )
+        if not vote.ok or quorum.model_copy(update={"votes": votes}).is_met(vote.data):
+            return self._close(asked, now, vote.ok, **fields)
+        self._owe(asked, "on_vote")
+        return None
+
+    def remind(self, now: datetime) -> None:
+        """Make the escalations and the reminders that are due."""
+        if not self.next_due or now < self.next_due:
+            return
+        for asked in (each for each in self.state.open.values() if not each.answerers):
+            due = [index for index, time in reminders.escalations(asked) if time <= now]
+            if due and (quorum := asked.request.quorum):
+                wider = quorum.model_copy(update={"escalated": quorum.escalated + due})
+                self._update(asked, wider, now)
+                self._owe(asked, "on_escalation")
+            if (time := reminders.next_reminder(asked)) and time <= now:
+                asked.reminded_at = now
+                self._owe(asked, "on_reminder")
+        self._changed()
+
+    def _update(
+        self, asked: OpenRequest, quorum: Quorum, now: datetime, vote: Vote | None = None
+    ) -> None:
+        # A new request object, since earlier news and decisions must keep what they had.
+        request = asked.request = asked.request.model_copy(update={"quorum": quorum})
+        brief = request.model_copy(update={"arguments": {}})
+        self.news.progress.append(Progress(at=now, request=brief, vote=vote))
+        self._changed()
+
+    def _owe(self, asked: OpenRequest, hook: WaitingHook) -> None:
+        for each in self.state.notifications:
+            if each.request.id == asked.request.id and each.decision is None:
+                each.request = asked.request
+                each.meanwhile += [] if hook in each.meanwhile else [hook]
 
     def withdraw(self, withdrawal: Withdrawal, now: datetime) -> None:
         depth = len(withdrawal.position) if withdrawal.below else None
@@ -181,7 +304,10 @@ class ApprovalRules:
                 self._close(asked, now, False, how="expired", reason="nobody answered in time")
 
     def _follow(self, asked: OpenRequest, always: Decision, now: datetime) -> None:
-        self._close(asked, now, always.ok, how="always", by=always.by, reason=always.reason)
+        if asked.request.quorum:
+            self.ignore_unsigned(asked, "always", always.by, now)
+        else:
+            self._close(asked, now, always.ok, how="always", by=always.by, reason=always.reason)
 
     def _close(
         self,

@@ -96,8 +96,11 @@ class Execution:
 
     def key(self, *parts: object, length: int = 32) -> str:
         """An id that survives retries and continue-as-new, and fits no other run."""
-        state = self.state
-        return digest(state.origin.lineage + state.salt, state.position, *parts, length=length)
+        return digest(*self.scope(*parts), length=length)
+
+    def scope(self, *parts: object) -> list[object]:
+        """What `key` makes its digest of."""
+        return [self.state.origin.lineage + self.state.salt, self.state.position, *parts]
 
     def caller(self) -> Caller:
         """Tells an activity whom it works for."""

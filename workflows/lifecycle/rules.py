@@ -177,7 +177,14 @@ def forget_decisions(top: Checkpoint) -> None:
                 # Tasks that are open already are asked about one by one, as each starts.
                 has_tasks = isinstance(step, RunTasks) and step.numbers
                 if (request := next(asked, None)) and not has_tasks:
-                    step.ask = Ask(kind="approval", prompt=request.prompt)
+                    is_signed = step.ask and step.ask.kind == "approval" and step.ask.approvers
+                    if not is_signed:
+                        step.ask = Ask(
+                            kind="approval",
+                            prompt=request.prompt,
+                            approvers=step.approvers,
+                            argument_types=request.argument_types,
+                        )
                 step.decisions = []
 
 

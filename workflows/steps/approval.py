@@ -1,14 +1,15 @@
 """A step of any kind waits for a person: for an approval, or for the answer to a question."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from temporalio import workflow
 
-from batonpass.types.activities import APPLY_EDIT, EditInput
+from batonpass.types.activities import APPLY_EDIT, RECHECK, EditInput, RecheckInput
+from batonpass.types.approvers import NEEDS_NEWER_WORKER, Quorum
 from batonpass.types.artifacts import as_text
 from batonpass.types.requests import HAPPENED, Ask, Decision, OpenRequest, Question, Request
-from batonpass.types.steps import RunTasks, Step
+from batonpass.types.steps import HandOff, RunTasks, Step
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.rules import answerers
 from batonpass.workflows.kernel.execution import Execution
@@ -24,12 +25,26 @@ class AskPerson:
     execution: Execution
     approvals: Approvals
     results: Results
+    _rechecked: set[str] = field(default_factory=set)
+    """The ids of the steps whose bindings a worker has allowed in this execution."""
 
     async def __call__(self, step: Step, ask: Ask) -> Step:
         """The step as the decision leaves it: finished, free to run, or replaced by an edit."""
+        if ask.approvers and not self.approvals.knows_approvers():
+            step.ask = None
+            step.fail(NEEDS_NEWER_WORKER)
+            return step
         decision = await self.approvals.ask(self._request(step, ask))
+        if ask.approvers and decision.ok and not decision.votes:
+            # The root was on a 0.1.0 worker, which took anybody's yes. So it is asked again.
+            unsigned = {"ok": False, "arguments": decision.request.arguments}
+            step.decisions.append(decision.model_copy(update=unsigned))
+            return step
         if decision.edited:
-            return await self._apply_edit(step, decision)
+            edited = await self._apply_edit(step, decision)
+            if ask.approvers and not edited.result:
+                await self.recheck(edited)
+            return edited
         step.ask = None
         step.decisions.append(decision)
         if not decision.ok:
@@ -39,6 +54,42 @@ class AskPerson:
             reason = f" They say: {decision.reason}" if decision.reason else ""
             self.results.record(step, text + reason)
         return step
+
+    def must_recheck(self, step: Step) -> bool:
+        """Whether a worker must first check a binding, as the tool activity does for a tool."""
+        may_have_approvers = self.execution.state.profile.binding_approvers or step.approvers
+        return bool(
+            may_have_approvers
+            and isinstance(step, RunTasks | HandOff)
+            and step.id not in self._rechecked
+            and self.approvals.knows_approvers()
+        )
+
+    async def recheck(self, step: Step) -> None:
+        """Give the step the request that today's code still asks for, if there is one."""
+        execution = self.execution
+        call = RecheckInput(
+            caller=execution.caller(),
+            tool=step.name,
+            arguments=step.arguments,
+            shown=step.shown,
+            scope=execution.scope(step.id),
+            decisions=step.decisions,
+        )
+        summary = summaries.check_quorum(execution.state, step)
+        today = await execution.activities.call(
+            RECHECK, call, summary, abort=lambda: execution.aborted
+        )
+        step.ask = today.ask
+        if today.error:
+            step.fail(today.error)
+
+    async def recheck_binding(self, step: Step) -> bool:
+        """True if the step may go on, which is then not checked again."""
+        await self.recheck(step)
+        if is_allowed := not (step.ask or step.result):
+            self._rechecked.add(step.id)
+        return is_allowed
 
     async def _apply_edit(self, step: Step, decision: Decision) -> Step:
         execution = self.execution
@@ -71,11 +122,16 @@ class AskPerson:
             task_id=state.place.task_id if state.place else None,
             tool=step.name,
             arguments=step.arguments | step.shown,
-            allow_always=ask.always_key is not None,
+            allow_always=ask.always_key is not None and not ask.approvers,
+            argument_types=ask.argument_types or _argument_types(step),
             opened_at=now,
             expires_at=now + timedelta(seconds=ask.expires_in) if ask.expires_in else None,
             **{name: getattr(ask, name) for name in Question.model_fields},
         )
+        if ask.approvers:
+            request.quorum = _quorum(step, ask, request, state.origin.user)
+            request.quorum.seed = execution.key(step.id, len(step.decisions))
+            request.id = request.signed_id()
         answered = sum(decision.how == "answerer" for decision in step.decisions)
         return OpenRequest(
             request=request,
@@ -85,6 +141,20 @@ class AskPerson:
             notify=state.profile.on_request,
             written=step.arguments if step.shown else None,
         )
+
+
+def _quorum(step: Step, ask: Ask, request: Request, user: str | None) -> Quorum:
+    """If an edit has replaced the last request with this one, the editor's yes is its first."""
+    last = step.decisions[-1] if step.decisions else None
+    is_edit = last and last.edited and not last.ok and last.arguments == request.arguments
+    if last and is_edit and last.request.quorum and last.votes:
+        return last.request.quorum.afresh(ask.approvers, last.votes[-1])
+    return Quorum(approvers=ask.approvers, user=user)
+
+
+def _argument_types(step: Step) -> dict[str, object]:
+    """For a request that the workflow raises itself, which knows no tool's types."""
+    return step.decisions[-1].request.argument_types if step.decisions else {}
 
 
 def _agents_started_by(step: Step) -> set[str]:

@@ -7,6 +7,7 @@ from temporalio import workflow
 
 from batonpass.types.activities import APPLY_EDIT, EditInput
 from batonpass.types.checkpoint import Task
+from batonpass.types.requests import Ask
 from batonpass.types.steps import RunTasks, Step
 from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.kernel.execution import Execution
@@ -29,7 +30,9 @@ class Guards:
         if self._checked_in.get(task.number) == current_task():
             return False
         step = self.tasks.step_of(task)
-        if step is None or step.is_approved or (task.delivered and not task.ask_again):
+        if step is None or (task.delivered and not task.ask_again):
+            return False
+        if step.is_approved and not self._ask_person.must_recheck(step):
             return False
         if not workflow.patched("check-queued-tasks"):
             return False
@@ -40,6 +43,9 @@ class Guards:
     async def _check(self, step: RunTasks, task: Task) -> None:
         execution = self.execution
         try:
+            # A copy, since the step is under way and only this task can still be asked about.
+            if step.is_approved and await self._ask_person.recheck_binding(step.model_copy()):
+                return self.note_checked(task)
             # This activity makes a step of any arguments, with the request that they need today.
             alone = EditInput(
                 caller=execution.caller(), tool=step.name, arguments=_arguments_for(task, step)
@@ -52,17 +58,24 @@ class Guards:
             ).step
             if today.ask:
                 today.id = step.id
-                self._follow(task, await self._ask_person(today, today.ask))
+                self._follow(task, await self._decide(today, today.ask))
             self.note_checked(task)
         finally:
             self.tasks.held.discard(task.number)
+
+    async def _decide(self, step: Step, ask: Ask) -> Step:
+        step = await self._ask_person(step, ask)
+        if not ask.approvers or step.result:
+            return step
+        await self._ask_person.recheck(step)
+        return await self._decide(step, step.ask) if step.ask else step
 
     def _follow(self, task: Task, decided: Step) -> None:
         if task.status != "queued":
             return
         if decided.result:
             return self.tasks.mark(task, "skipped", decided.result.text)
-        if decided.decisions[-1].edited:
+        if any(each.edited for each in decided.decisions):
             edited = decided.assignments[0] if isinstance(decided, RunTasks) else None
             if decided.ask or task.delivered or not edited or edited.agent != task.executor:
                 reason = "A person changed the task in a way that it could no longer take."

@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError
 
 from batonpass.types.budget import Limit
 from batonpass.types.requests import Withdrawal
-from batonpass.types.steps import CallTool
+from batonpass.types.steps import CallTool, RunTasks, Step
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.children.rules import TaskRules
@@ -96,6 +96,8 @@ class Steps:
                 return
             elif self.execution.holding:
                 await self.execution.until(lambda: not self.execution.holding)
+            elif not _has_tasks(step) and self._ask_person.must_recheck(step):
+                await self._ask_person.recheck_binding(step)
             else:
                 await self._kinds[step.kind](step)
                 self.execution.progressed = True
@@ -120,6 +122,11 @@ class Steps:
         self.transcript.add_results()
         state.unread_failure, state.finish = None, None
         state.interrupted, state.idle = False, True
+
+
+def _has_tasks(step: Step) -> bool:
+    """Tasks that are open already are checked by `Guards`, as each starts."""
+    return isinstance(step, RunTasks) and bool(step.numbers)
 
 
 def _are_done(running: list[asyncio.Task[None]]) -> bool:

@@ -16,7 +16,7 @@ from batonpass.types.activities import (
 )
 from batonpass.types.base import OFFLOAD_BYTES
 from batonpass.types.payloads import pack, pack_brief
-from batonpass.types.requests import HAPPENED, RUN_AGAIN, Ask
+from batonpass.types.requests import HAPPENED, RUN_AGAIN, RUNS_AGAIN, Ask
 from batonpass.types.steps import CallTool
 from batonpass.types.usage import Usage
 from batonpass.workflows.budget.component import Budgets
@@ -76,6 +76,7 @@ class ToolStep:
             idempotent=step.idempotent,
             in_flight=step.in_flight,
             decisions=step.decisions,
+            scope=execution.scope(step.id) if step.approvers else [],
             artifacts=len(execution.state.artifacts),
         )
         # Measured without `execution`, so that 0.1.0's histories are paced as they were.
@@ -156,8 +157,8 @@ class ToolStep:
             self.results.artifacts.add(artifact)
         if outcome.shown is not None:
             step.shown = outcome.shown
-        if outcome.ask:
-            step.ask = outcome.ask
+        if ask := outcome.ask or outcome.signed_ask:
+            step.ask = ask
         elif outcome.status == "failed":
             self.execution.fail(f"tool {step.name}", outcome.text)
         elif outcome.status != "unknown":
@@ -170,3 +171,5 @@ class ToolStep:
         else:
             text = f"The outcome of this call is unknown: {outcome.text}."
             self.results.record(step, text, is_error=True)
+        if step.ask and step.ask.kind in RUNS_AGAIN:
+            step.ask.approvers = step.approvers

@@ -35,13 +35,17 @@ def check_tool(state: Checkpoint, step: BaseStep) -> str:
     return f"{text(state.agent)}: does {text(step.name)} need approval now?"
 
 
+def check_quorum(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: who must still approve {text(step.name)}?"
+
+
 def check(request: Request, consulting: bool) -> str:
     action = "Ask the answerers about" if consulting else "Check the answer to"
     return f"{action} {request.id} ({text(request.tool)})"
 
 
-def notification(owed: Notification) -> str:
-    hook = "on_settled" if owed.decision else "on_request"
+def notification(owed: Notification, hook: str | None = None) -> str:
+    hook = hook or ("on_settled" if owed.decision else "on_request")
     return f"{text(owed.request.agent)}: {hook} for {owed.request.id}"
 
 
