@@ -4,6 +4,8 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from tests.payments import KEY
+
 pytest_plugins = ["batonpass.testing.fixtures", "tests.haste", "tests.postgres", "tests.processes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -19,3 +21,8 @@ for name in list(os.environ):
 @pytest.fixture
 def run_id():
     return f"run-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def signing_key(monkeypatch):
+    monkeypatch.setenv("BATONPASS_SIGNING_KEY", KEY)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 from pydantic_core import to_json
 
+from batonpass.cli.options import person_options
 from batonpass.cli.render.requests import print_request
 from batonpass.cli.stuck import warn_if_no_worker
 from batonpass.cli.terminal import console, harmless, json_option, os_user, print_json
@@ -25,7 +26,8 @@ always_option = click.option(
 def answer_options(command: Callable[..., None]) -> Callable[..., None]:
     reason = click.option("--reason", help="Why. It is recorded, and a model reads a rejection's.")
     by = click.option("--by", default=os_user, help="Who answers. By default, your user name.")
-    return reason(by(json_option(command)))
+    person = person_options("Sign the answer for this person, with BATONPASS_SIGNING_KEY.")
+    return reason(by(person(json_option(command))))
 
 
 async def choose_request(run: str, id: str | None) -> tuple[Run[Any], str, Request | None]:
@@ -45,7 +47,8 @@ async def report(
     run: Run[Any], receipt: Receipt, asked: Request | None, verb: str, as_json: bool
 ) -> None:
     if as_json:
-        print_json(receipt.model_dump(mode="json", include={"outcome", "decision"}))
+        fields = {"outcome", "decision", *(["request"] if receipt.request else [])}
+        print_json(receipt.model_dump(mode="json", include=fields))
     else:
         _print_receipt(receipt, asked, verb)
     if receipt.outcome == "queued":
@@ -54,14 +57,19 @@ async def report(
 
 def _print_receipt(receipt: Receipt, asked: Request | None, verb: str) -> None:
     decision = receipt.decision
-    if request := decision.request if decision else asked:
+    if request := decision.request if decision else receipt.request or asked:
         print_request(request)
-    if decision is None:
+    if receipt.request:
+        console.print("Your answer is counted. The request waits for more.")
+    elif decision is None:
         console.print(QUEUED)
         if asked is None:
             console.print("No open request has this id now, so it may well be ignored.")
         elif asked.expires_at:
             console.print("If none is up before the request expires, the answer is late.")
+    elif decision.edited and not decision.ok:
+        edited = harmless(to_json(decision.arguments).decode())
+        console.print(f"Edited to {edited}. A new request starts the count afresh.")
     elif decision.edited:
         console.print(f"{verb}, with {harmless(to_json(decision.arguments).decode())}.")
     else:

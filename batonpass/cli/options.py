@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import wraps
 from typing import Any, TypeVar, get_args
 
 import click
@@ -10,6 +11,7 @@ import click
 from batonpass.cli.inputs import parse_json
 from batonpass.cli.terminal import harmless
 from batonpass.client.core.commands import build
+from batonpass.types.approvers import Person
 from batonpass.types.budget import Budget
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,6 +64,26 @@ def json_value(ctx: click.Context, option: click.Parameter, text: str | None) ->
     if value is None:
         raise click.BadParameter("it cannot be null.")
     return value
+
+
+def person_options(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add `--person` and `--group`. The command gets both as one `person`, or None."""
+
+    def add(command: Callable[..., None]) -> Callable[..., None]:
+        @click.option("--person", metavar="ID", help=purpose)
+        @click.option(
+            "--group", "groups", multiple=True, help="A group of that person. Repeatable."
+        )
+        @wraps(command)
+        def with_person(person: str | None, groups: tuple[str, ...], **options: Any) -> None:
+            if groups and person is None:
+                raise click.UsageError("--group goes with --person.")
+            named = None if person is None else build(Person, id=person, groups=groups)
+            command(person=named, **options)
+
+        return with_person
+
+    return add
 
 
 def budget_options(command: F) -> F:

@@ -22,6 +22,7 @@ from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
 from batonpass.store import Pruned, Store
+from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
@@ -90,14 +91,16 @@ class Client(Connection):
         agent: str | None = None,
         kind: RequestKind | None = None,
         label: str | None = None,
+        person: Person | None = None,
         limit: int = finding.DEFAULT_LIMIT,
         page: str | None = None,
     ) -> Page[Request]:
         """The open requests of at most `limit` runs, newest run first. It needs no worker.
 
-        `agent` is the one that asks, at any depth.
+        `agent` is the one that asks, at any depth. `person` leaves only the requests that this
+        person may answer and has not answered yet.
         """
-        return await finding.find_requests(self, agent, kind, label, limit, page)
+        return await finding.find_requests(self, agent, kind, label, person, limit, page)
 
     async def list(
         self,

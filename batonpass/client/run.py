@@ -20,6 +20,7 @@ from batonpass.client.core.results import result_of_run
 from batonpass.client.events.stream import stream
 from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
+from batonpass.types.approvers import Person
 from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
@@ -103,9 +104,13 @@ class Run(Generic[OutputT]):
         """This agent's state, usage, tasks and decisions, as they are now. It needs a worker."""
         return await commands.status(self.client, await self._where())
 
-    async def pending(self) -> list[Request]:
-        """The open requests of this agent and all under it. It needs no worker."""
-        return await open_requests(self.client, await self._where())
+    async def pending(self, *, person: Person | None = None) -> list[Request]:
+        """The open requests of this agent and all under it. It needs no worker.
+
+        With `person`, only those that this person may answer and has not answered yet.
+        """
+        requests = await open_requests(self.client, await self._where())
+        return [each for each in requests if person is None or each.waits_for(person)]
 
     async def children(self) -> "list[Run[Any]]":
         """The agents directly under this one, whether running, parked or closed."""
@@ -123,14 +128,18 @@ class Run(Generic[OutputT]):
         always: bool = False,
         reason: str | None = None,
         by: str | None = None,
+        person: Person | None = None,
     ) -> Receipt:
         """Say yes to a request. Raises `Refused` if the answer does not count.
 
         `arguments` replace those of the call that they name. With `always`, the tool's other calls
         in this run are approved too. `by` and `reason` are recorded with the decision.
+
+        A request with approvers needs `person`, for whom the answer is then signed. If it needs
+        more people still, the receipt has the `request` and no `decision`.
         """
         return await self._answer(
-            id=request_id, ok=True, arguments=arguments, always=always, reason=reason, by=by
+            person, id=request_id, ok=True, arguments=arguments, always=always, reason=reason, by=by
         )
 
     async def reject(
@@ -140,22 +149,31 @@ class Run(Generic[OutputT]):
         *,
         always: bool = False,
         by: str | None = None,
+        person: Person | None = None,
     ) -> Receipt:
         """Say no to a request. The model reads `reason`. `always` covers the tool's other calls."""
-        return await self._answer(id=request_id, ok=False, always=always, reason=reason, by=by)
+        return await self._answer(
+            person, id=request_id, ok=False, always=always, reason=reason, by=by
+        )
 
     async def answer(
-        self, request_id: str, data: Any, *, reason: str | None = None, by: str | None = None
+        self,
+        request_id: str,
+        data: Any,
+        *,
+        reason: str | None = None,
+        by: str | None = None,
+        person: Person | None = None,
     ) -> Receipt:
         """Answer a question, or a tool that asked for input.
 
         A choice is recognised whatever its letter case, surrounding space or Unicode form.
         """
-        return await self._answer(id=request_id, ok=True, data=data, reason=reason, by=by)
+        return await self._answer(person, id=request_id, ok=True, data=data, reason=reason, by=by)
 
-    async def _answer(self, **fields: Any) -> Receipt:
+    async def _answer(self, person: Person | None, **fields: Any) -> Receipt:
         answer = commands.build(Answer, key=uuid.uuid4().hex, **fields)
-        return await deliver_answer(self.client, (await self._where()).root_id, answer)
+        return await deliver_answer(self.client, (await self._where()).root_id, answer, person)
 
     async def send(
         self,

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from batonpass.types.approvers import Quorum, Vote
 from batonpass.types.base import Json, JsonObject, Wire, tag
 from batonpass.types.checkpoint import EndStatus
 from batonpass.types.messages import Call
@@ -14,9 +15,9 @@ from batonpass.types.steps import Mode
 from batonpass.types.usage import Usage
 
 __all__ = [
-    "Decided", "Ended", "Event", "HandedOff", "MessageRead", "RequestOpened", "SignalIgnored",
-    "Stalled", "Started", "ToolEnded", "ToolStarted", "TurnEnded", "TurnStarted", "Waiting",
-    "WasReset",
+    "Decided", "Ended", "Escalated", "Event", "HandedOff", "MessageRead", "RequestOpened",
+    "SignalIgnored", "Stalled", "Started", "ToolEnded", "ToolStarted", "TurnEnded", "TurnStarted",
+    "Voted", "Waiting", "WasReset",
 ]  # fmt: skip
 
 
@@ -116,6 +117,24 @@ class RequestOpened(BaseEvent):
     request: Request
 
 
+class Voted(BaseEvent):
+    """One of a request's approvers has answered. If that settles it, a `Decided` follows."""
+
+    type: Literal["vote"] = tag("vote")
+    request_id: str
+    vote: Vote
+    quorum: Quorum
+    """With this vote: `quorum.yes` has who has said yes, and `quorum.needed` who is missing."""
+
+
+class Escalated(BaseEvent):
+    """A request has waited for its `escalate_after`, so more people may answer it."""
+
+    type: Literal["escalation"] = tag("escalation")
+    request_id: str
+    quorum: Quorum
+
+
 class Decided(BaseEvent):
     """A request has ended, by an answer or in any other way."""
 
@@ -131,6 +150,8 @@ class SignalIgnored(BaseEvent):
     cause: str
     by: str | None = None
     """Who the answer or the message said that it was from."""
+    request_id: str | None = None
+    """The request that it meant to answer."""
 
 
 class Stalled(BaseEvent):
@@ -168,6 +189,8 @@ Event = Annotated[
     | ToolStarted
     | ToolEnded
     | RequestOpened
+    | Voted
+    | Escalated
     | Decided
     | SignalIgnored
     | Stalled

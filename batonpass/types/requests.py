@@ -92,8 +92,11 @@ class Request(Question):
         shown = [self.agent, self.tool, self.arguments, self.kind, self.prompt, self.data]
         return fingerprint([*call, *shown])[:24]
 
-    def matches(self, agent: str | None, kind: RequestKind | None) -> bool:
-        return agent in (None, self.agent) and kind in (None, self.kind)
+    def matches(
+        self, agent: str | None, kind: RequestKind | None, person: Person | None = None
+    ) -> bool:
+        is_for_person = person is None or self.waits_for(person)
+        return agent in (None, self.agent) and kind in (None, self.kind) and is_for_person
 
 
 class Answer(Strict):

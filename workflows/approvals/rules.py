@@ -34,7 +34,7 @@ EARLIER_BYTES = 16 * 2**10
 """Each memo repeats the requests that still wait, but only if they fit in this size."""
 IGNORED_KEPT = 50
 
-UNSIGNED = "this request has approvers, so only a signed answer counts"
+UNSIGNED = "this request has approvers, so only an answer that is signed for a person counts"
 
 
 class ApprovalRules:

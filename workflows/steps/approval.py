@@ -55,15 +55,15 @@ class AskPerson:
             self.results.record(step, text + reason)
         return step
 
+    def may_have_approvers(self, step: Step) -> bool:
+        """Whether the step uses a binding, and that or another of the agent's has approvers."""
+        has_any = self.execution.state.profile.binding_approvers or bool(step.approvers)
+        is_binding = isinstance(step, RunTasks | HandOff)
+        return has_any and is_binding and self.approvals.knows_approvers()
+
     def must_recheck(self, step: Step) -> bool:
         """Whether a worker must first check a binding, as the tool activity does for a tool."""
-        may_have_approvers = self.execution.state.profile.binding_approvers or step.approvers
-        return bool(
-            may_have_approvers
-            and isinstance(step, RunTasks | HandOff)
-            and step.id not in self._rechecked
-            and self.approvals.knows_approvers()
-        )
+        return step.id not in self._rechecked and self.may_have_approvers(step)
 
     async def recheck(self, step: Step) -> None:
         """Give the step the request that today's code still asks for, if there is one."""

@@ -32,7 +32,7 @@ class Guards:
         step = self.tasks.step_of(task)
         if step is None or (task.delivered and not task.ask_again):
             return False
-        if step.is_approved and not self._ask_person.must_recheck(step):
+        if step.is_approved and not self._ask_person.may_have_approvers(step):
             return False
         if not workflow.patched("check-queued-tasks"):
             return False
@@ -43,9 +43,6 @@ class Guards:
     async def _check(self, step: RunTasks, task: Task) -> None:
         execution = self.execution
         try:
-            # A copy, since the step is under way and only this task can still be asked about.
-            if step.is_approved and await self._ask_person.recheck_binding(step.model_copy()):
-                return self.note_checked(task)
             # This activity makes a step of any arguments, with the request that they need today.
             alone = EditInput(
                 caller=execution.caller(), tool=step.name, arguments=_arguments_for(task, step)
@@ -56,12 +53,22 @@ class Guards:
                     APPLY_EDIT, alone, summary, abort=lambda: execution.aborted
                 )
             ).step
-            if today.ask:
+            if today.ask and not await self._is_covered(step, today.ask):
                 today.id = step.id
                 self._follow(task, await self._decide(today, today.ask))
             self.note_checked(task)
         finally:
             self.tasks.held.discard(task.number)
+
+    async def _is_covered(self, step: RunTasks, ask: Ask) -> bool:
+        """Whether the approval of the whole step is still enough for one of its tasks."""
+        if not step.is_approved:
+            return False
+        is_unchanged = all(each in step.approvers for each in ask.approvers)
+        if is_unchanged and not self._ask_person.must_recheck(step):
+            return True
+        # A copy, since the step is under way and only this task can still be asked about.
+        return await self._ask_person.recheck_binding(step.model_copy())
 
     async def _decide(self, step: Step, ask: Ask) -> Step:
         step = await self._ask_person(step, ask)

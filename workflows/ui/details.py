@@ -15,6 +15,10 @@ MAX_REQUESTS = 10
 MAX_CHOICES = 5
 
 _HOW = "Choose **More Actions → Send a Signal → answer**, and paste this."
+_HOW_TO_SIGN = (
+    "Only a signed answer counts. Give one through your own service, "
+    "or with `batonpass approve --person`."
+)
 _CONDITIONS = {
     "running": "is running",
     "suspended": "is waiting for a person",
@@ -97,6 +101,11 @@ def _request(request: Request) -> Iterator[str]:
     if request.answer_schema and not request.choices:
         yield "`data` must fit:"
         yield block(_json(request.answer_schema), 1_000)
+    if quorum := request.quorum:
+        yes = ", ".join(map(text, quorum.yes[:20])) or "nobody yet"
+        yield f"Said yes: {yes}  \nNeeds: {text(quorum.needed, 500)}"
+        yield _HOW_TO_SIGN
+        return
     yield f'{_HOW} To refuse, set `"ok": false` and add a `"reason"`.'
     for fields in _answers(request):
         # Indented as the dialog would, or it does so under the click, and Submit moves away.

@@ -127,7 +127,8 @@ async def _answer(
 ) -> None:
     print_request(request, errors)
     with suppress(EOFError):
-        while has_terminal():
+        # An answer at this prompt is not signed, so it would not count with approvers.
+        while has_terminal() and not request.quorum:
             if not (answer := await ask(request, has_ended)):
                 return
             answer.key = uuid.uuid4().hex
@@ -138,4 +139,5 @@ async def _answer(
                 errors.print(harmless(f"That did not count: {refusal}"), style="red")
     verb = "answer" if wants_data(request) else "approve"
     command = shlex.join(["batonpass", verb, request.root_id, request.id])
+    command += " --person ID --group GROUP" if request.quorum else ""
     errors.print(harmless(f"Waiting. From another terminal, use `{command}`, or `reject`."))

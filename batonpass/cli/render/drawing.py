@@ -73,7 +73,8 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
         case events.RequestOpened() as opened, _:
             request = opened.request
             asked = f"{request.kind} {request.id}: {brief(request.prompt)} "
-            yield Text.assemble(asked, _answer(step, took))
+            needs = "" if last else lines.needs(request.quorum)
+            yield Text.assemble(asked, _answer(step, took), (needs, "yellow"))
         case events.Started() as started, _:
             verb = "resumes" if started.resumed else "starts"
             yield Text.assemble((verb, "dim"), f": {brief(started.input)}" if started.input else "")

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from batonpass.cli.terminal import harmless
 from batonpass.types import events
+from batonpass.types.approvers import Quorum
 from batonpass.types.artifacts import as_text
 from batonpass.types.events import Event
 from batonpass.types.requests import Decision
@@ -88,7 +89,15 @@ def phrase(event: Event) -> Text:
             return Text.assemble(f"{brief(event.tool)} ", outcome(event))
         case events.RequestOpened():
             request = event.request
-            return Text(f"waits for {request.kind} {request.id}: {brief(request.prompt)}", "yellow")
+            asked = f"{request.kind} {request.id}: {brief(request.prompt)}"
+            return Text(f"waits for {asked}{needs(request.quorum)}", "yellow")
+        case events.Voted(vote=vote):
+            said = ("yes" if vote.data is None else brief(_json(vote.data))) if vote.ok else "no"
+            edits = f", as {brief(_json(vote.edits))}" if vote.edits else ""
+            rest = needs(event.quorum) if vote.ok and not vote.edits else ""
+            return Text(f"{brief(vote.person.id)} says {said} to {event.request_id}{edits}{rest}")
+        case events.Escalated():
+            return Text(f"{event.request_id} escalates{needs(event.quorum)}", "yellow")
         case events.Decided():
             request = event.decision.request
             return Text.assemble(f"{request.kind} {request.id} ", verdict(event.decision))
@@ -132,10 +141,16 @@ def verdict(decision: Decision) -> Text:
         words = decision.how
     elif decision.always or decision.how == "always":
         words += " (always)"
-    words += _by(decision.by or ("an answerer" if decision.how == "answerer" else None), "by")
+    agreeing = (v.person.id for v in decision.votes if v.data == decision.data and decision.ok)
+    who = ", ".join(agreeing) or decision.by
+    words += _by(who or ("an answerer" if decision.how == "answerer" else None), "by")
     if decision.edited:
         words += f", as {signature(decision.request.tool, decision.arguments)}"
     return Text(words + _after_colon(decision.reason), "green" if decision.ok else "red")
+
+
+def needs(quorum: Quorum | None) -> str:
+    return f" (needs {cause(quorum.needed)})" if quorum and quorum.needed else ""
 
 
 def signature(tool: str, arguments: dict[str, Any]) -> str:

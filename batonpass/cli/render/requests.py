@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from rich.console import Console
 
 from batonpass.cli.terminal import console, harmless
+from batonpass.types.approvers import Vote
 from batonpass.types.requests import Request
 
 LABEL_WIDTH = 11
@@ -36,8 +37,15 @@ def _fields(request: Request) -> Iterator[tuple[str, list[str]]]:
     yield "choices", [_json(choice) for choice in request.choices]
     if request.answer_schema not in (None, {"type": "string"}):
         yield "answer", [_json(request.answer_schema)]
+    if quorum := request.quorum:
+        yield "said yes", [_vote(vote) for vote in quorum.votes if vote.ok]
+        yield "needs", [quorum.needed] if quorum.needed else []
     if request.expires_at:
         yield "expires", [f"{request.expires_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"]
+
+
+def _vote(vote: Vote) -> str:
+    return vote.person.id + ("" if vote.data is None else f": {_json(vote.data)}")
 
 
 def _json(value: Any) -> str:

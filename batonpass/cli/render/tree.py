@@ -10,6 +10,14 @@ from batonpass.types.events import Event
 from batonpass.types.usage import Usage
 
 PLACE = {"id", "at", "run_id", "agent", "position", "type"}
+FROM_MEMO = (
+    events.SignalIgnored,
+    events.RequestOpened,
+    events.Voted,
+    events.Escalated,
+    events.Decided,
+)
+"""The root records these, so they say nothing of what their agent is doing."""
 
 
 @dataclass
@@ -116,7 +124,7 @@ class Tree:
 
     def add(self, event: Event) -> None:
         branch = self._branch_for(event)
-        if not isinstance(event, events.SignalIgnored | events.RequestOpened | events.Decided):
+        if not isinstance(event, FROM_MEMO):
             branch.agent, branch.latest = event.agent, event
         match event:
             case events.Started() if branch.ended and branch.ended.status == "paused":
@@ -136,6 +144,12 @@ class Tree:
             case events.RequestOpened():
                 self._requests[event.request.id] = branch
                 self._begin(branch, ("request", event.request.id), event)
+            case events.Voted() | events.Escalated():
+                branch.steps.append(Step(event, event))
+                step = branch.open.get(("request", event.request_id))
+                if step and isinstance(step.first, events.RequestOpened):
+                    request = step.first.request.model_copy(update={"quorum": event.quorum})
+                    step.first = step.first.model_copy(update={"request": request})
             case events.Decided():
                 id = event.decision.request.id
                 self._end(self._requests.pop(id, branch), ("request", id), event)

@@ -10,6 +10,8 @@ from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe, is_open
 from batonpass.client.core.replayer import checkpoint_of, pending_of
 from batonpass.client.core.workflow import ApprovalRules
+from batonpass.signing import tokens
+from batonpass.types.approvers import Person
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
 from batonpass.types.requests import BRIEF_RECEIPT, REQUEST_MEMO, Answer, Request, RequestMemo
@@ -37,12 +39,20 @@ async def _memo_of(root: WorkflowExecutionDescription) -> RequestMemo:
     return RequestMemo.model_validate(await root.memo_value(REQUEST_MEMO, {}))
 
 
-async def deliver_answer(client: Connection, root_id: str, answer: Answer) -> Receipt:
+async def deliver_answer(
+    client: Connection, root_id: str, answer: Answer, person: Person | None = None
+) -> Receipt:
+    """The answer is signed for `person`, if there is one and the request has approvers."""
+    if not isinstance(person, Person | None):
+        raise Refused(f"person must be a Person, unlike {person!r}.")
     root = await describe(client.temporal.get_workflow_handle(root_id))
-    request = await _answered(client, root, answer)
+    request = await _answered(client, root, answer, must_find=person is not None)
     if request and answer.ok and isinstance(answer.data, str):
         # Here and not in the workflow, so that it also works against workers of older releases.
         answer = answer.model_copy(update={"data": as_offered(answer.data, request)})
+    if person:
+        answer = answer.model_copy(update={"by": person.id})
+        answer.token = tokens.sign(request, answer, person) if request and request.quorum else None
     try:
         prefix = BRIEF_RECEIPT if request else ""
         receipt = await commands.deliver(client, root_id, "answer", answer, root, prefix)
@@ -56,17 +66,19 @@ async def deliver_answer(client: Connection, root_id: str, answer: Answer) -> Re
         raise
     if request and receipt.decision:
         receipt.decision = receipt.decision.restored(request.arguments)
+    if request and receipt.request:
+        receipt.request.arguments = request.arguments
     return receipt
 
 
 async def _answered(
-    client: Connection, root: WorkflowExecutionDescription, answer: Answer
+    client: Connection, root: WorkflowExecutionDescription, answer: Answer, must_find: bool
 ) -> Request | None:
-    """The request that is being answered, if it is at hand or a typed choice needs it."""
+    """The request that is being answered, if it is at hand or is needed."""
     if not is_open(root):
         return None
     await keys.check_client(root)
-    if answer.ok and isinstance(answer.data, str):
+    if must_find or (answer.ok and isinstance(answer.data, str)):
         requests = await requests_of(client, root)
     else:
         memo = await _memo_of(root)

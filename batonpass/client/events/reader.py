@@ -32,7 +32,7 @@ from batonpass.types.base import explain
 from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
-from batonpass.types.requests import REQUEST_MEMO, Request, RequestMemo
+from batonpass.types.requests import REQUEST_MEMO, Progress, Request, RequestMemo
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 
@@ -179,7 +179,11 @@ class EventReader:
             yield from self._turn(begun, read(result, TurnResult))
         elif isinstance(begun, events.ToolStarted):
             outcome = read(result, ToolOutcome)
-            status = "asking" if outcome.ask else outcome.status.replace("failed", "error")
+            status = (
+                "asking"
+                if outcome.ask or outcome.signed_ask
+                else outcome.status.replace("failed", "error")
+            )
             status = "invalid" if outcome.not_started else status
             yield self._tool_end(begun.call_id, begun.tool, status, outcome.text)
         elif holder := read(result, Claimed).waiting_for:
@@ -211,6 +215,9 @@ class EventReader:
         )
 
     def _memo(self, memo: RequestMemo) -> Iterator[Event]:
+        # A request's votes come after its opening, and before its decision.
+        new = {request.id for request in memo.requests}
+        yield from self._progress(each for each in memo.progress if each.request.id not in new)
         for decision in memo.decisions:
             if asked := self._requests.pop(decision.request.id, None):
                 decision = decision.restored(asked.arguments)
@@ -218,9 +225,17 @@ class EventReader:
         for request in memo.requests:
             self._requests[request.id] = request
             yield events.RequestOpened(**self._here(request), request=request)
+        yield from self._progress(each for each in memo.progress if each.request.id in new)
         for ignored in memo.ignored:
-            yield events.SignalIgnored(
-                **self._here(), name=ignored.name, cause=ignored.cause, by=ignored.by
+            yield events.SignalIgnored(**self._here(), **ignored.model_dump(exclude={"at"}))
+
+    def _progress(self, news: Iterable[Progress]) -> Iterator[Event]:
+        for each in news:
+            request = each.request
+            fields = self._here(request)
+            fields.update(request_id=request.id, quorum=request.quorum)
+            yield (
+                events.Voted(**fields, vote=each.vote) if each.vote else events.Escalated(**fields)
             )
 
     def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:

@@ -23,6 +23,7 @@ from batonpass.client.core.lookup import describe
 from batonpass.client.core.requests import requests_of
 from batonpass.client.search.clauses import STATUSES, among, equal, status_is
 from batonpass.types import attributes
+from batonpass.types.approvers import Person
 from batonpass.types.base import digest
 from batonpass.types.errors import BatonpassError, Refused, RunNotFound
 from batonpass.types.listing import Page, RunInfo, RunState, RunStatus
@@ -56,10 +57,11 @@ async def find_requests(
     agent: str | None,
     kind: RequestKind | None,
     label: str | None,
+    person: Person | None,
     limit: int,
     page: str | None,
 ) -> Page[Request]:
-    _check_types({"agent": agent, "label": label})
+    _check_types({"agent": agent, "label": label, "person": person})
     _check_choice("kind", kind, get_args(RequestKind))
     clauses = [status_is("running"), *equal({attributes.LABEL: label}, client.store.keys)]
     kinds = [kind] if kind else get_args(RequestKind)
@@ -72,7 +74,8 @@ async def find_requests(
 
     async def matching(run: WorkflowExecutionDescription) -> list[Request]:
         try:
-            return [each for each in await requests_of(client, run) if each.matches(agent, kind)]
+            requests = await requests_of(client, run)
+            return [each for each in requests if each.matches(agent, kind, person)]
         except BatonpassError as error:
             unreadable[run.id] = error
             return []
@@ -222,7 +225,7 @@ def _info(run: WorkflowExecutionDescription) -> RunInfo:
 
 def _check_types(filters: Mapping[str, object]) -> None:
     for name, value in filters.items():
-        kind = {"since": datetime, "children": bool}.get(name, str)
+        kind = {"since": datetime, "children": bool, "person": Person}.get(name, str)
         if not (value is None or isinstance(value, kind)):
             raise Refused(f"{name} must be a {kind.__name__}, unlike {value!r}.")
 
