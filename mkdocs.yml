@@ -39,10 +39,17 @@ plugins:
         python:
           paths: [.]
           options:
-            filters: ["!^_"]
-            heading_level: 1
+            docstring_section_style: list
+            extensions: [unpack_typeddict]
+            filters:
+              - "!^_"
+              - "^__call__$"
+              # Members that only batonpass's own modules use.
+              - "!^(model_config|encode|brief|restored|matches|updated|digest)$"
+              - "!^(configure_worker|run_worker|blobs|is_default|outage|index_key|keyed)$"
+            group_by_category: false
             inherited_members: true
-            members_order: source
+            members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -53,3 +53,4 @@ async def forget(id: str, ctx: ToolContext) -> str:
 
 
 memory_tools: tuple[Tool[..., Any], ...] = (remember, recall, forget)
+"""The tools `remember`, `recall` and `forget`. Give them to an agent as `tools=[*memory_tools]`."""

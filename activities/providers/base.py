@@ -84,6 +84,7 @@ class HttpModel(ABC):
         _ = self._endpoint
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt, and raise `ModelError` if it fails."""
         try:
             endpoint = self._endpoint
         except ConfigError as error:

@@ -54,6 +54,7 @@ class PydanticAI:
         _ = self._model
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt, and raise `ModelError` if it fails."""
         try:
             self.check()
         except ConfigError as error:

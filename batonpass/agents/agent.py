@@ -33,12 +33,14 @@ class Agent:
     """
 
     name: str
+    """Unique in the app, and 1 to 200 characters long. Runs find their agent by it."""
     _: KW_ONLY
     description: str = ""
     """What a delegating model reads."""
     instructions: str | Path | Callable[[RunContext], str | Awaitable[str]] = ""
     """Text, a UTF-8 file that is read at start-up, or a function that is called in each turn."""
     tools: list[Tool[..., Any] | ToolSource] = field(default_factory=list)
+    """The functions made with `@tool`, and the MCP servers, that its model may call."""
     subagents: "list[Agent | Binding[Agent]]" = field(default_factory=list)
     """A bare agent is bound as both `handoff` and `delegate`. For a cycle, append to this later."""
     team: "list[Agent | Binding[Agent]]" = field(default_factory=list)
@@ -50,9 +52,11 @@ class Agent:
     fallback_models: Sequence[str | Model] = ()
     """Tried in order while the model is unavailable."""
     model_settings: ModelSettings = field(default_factory=ModelSettings)
+    """How its model is called, such as the temperature."""
     output_type: Any = None
     """A type, such as a pydantic model, that the final answer must fit. By default it is text."""
     budget: Budget = field(default_factory=Budget)
+    """Limits for this agent and everything under it."""
     hooks: Hooks | Sequence[Hooks] | None = None
     """A list runs in order, before the worker's hooks. See `Hooks`."""
     answerer: Answerer | None = None

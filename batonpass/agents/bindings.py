@@ -28,6 +28,7 @@ class Binding(Generic[AgentT]):
     """`agent.handoff`, `agent.delegate` or `agent.bidirectional`. Call it to set its options."""
 
     agent: AgentT
+    """The agent that is used."""
     kind: Literal["handoff", "delegate", "bidirectional"]
     tool_name: str | None = None
     tool_description: str | None = None

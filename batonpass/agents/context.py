@@ -26,15 +26,21 @@ class RunContext(Generic[Resources]):
     """
 
     agent: str = ""
+    """The name of the agent that is at work."""
     run_id: str = ""
     """This agent's workflow id."""
     root_id: str = ""
+    """The id of the whole run, which is that of its first agent's workflow."""
     task_id: str | None = None
+    """The task that this agent works on, if it is a child."""
     path: Sequence[str] = ()
     """The agents from the root down to this one."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    """The JSON that the run was started with. Children inherit it."""
     user: str | None = None
+    """The `user` that the run was started with."""
     conversation_id: str | None = None
+    """The conversation that the run continues, if any."""
     resources: Resources = None  # type: ignore[assignment]
     """What the worker's `resources` yielded."""
     _store: Any = field(default=None, repr=False)
@@ -84,6 +90,7 @@ class ToolContext(RunContext[Resources]):
     idempotency_key: str = ""
     """The same for every attempt at this call, across crashes and retries, and for no other."""
     artifacts: Artifacts = field(default_factory=Artifacts)
+    """The run's artifacts by name. `ctx.artifacts.write(name, value)` adds a version of one."""
     decisions: Sequence[Decision] = ()
     """All that people have decided about this call."""
     _read: set[int] = field(default_factory=set, init=False, repr=False)

@@ -15,6 +15,7 @@ class ModelSettings:
     temperature: float | None = None
     top_p: float | None = None
     max_output_tokens: int | None = None
+    """The longest reply. No tool call runs from a reply that is cut off at this limit."""
     parallel_tool_calls: bool = True
     """If false, the model is asked for one call a turn, and any more run one by one."""
     max_attempts: int = 8
@@ -39,6 +40,7 @@ class ModelRequest:
     """All that a model is told in one turn, in no provider's format."""
 
     agent: str
+    """The name of the agent whose turn this is."""
     instructions: str
     messages: Sequence[Message]
     """Each call is followed by its one result, in order. The last is never the assistant's."""

@@ -178,7 +178,26 @@ def tool(
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Make a tool of a function, a method, a `functools.partial` or a callable object.
 
-    Its schema comes from its type hints and its docstring. What a partial has bound is hidden
-    from the model, and fixed. A generator's result is the list of what it yields.
+    Use it as `@tool`, or with options as `@tool(needs_approval=True)`. The schema comes from the
+    function's type hints and its docstring. What a partial has bound is hidden from the model, and
+    fixed. A generator's result is the list of what it yields.
+
+    Keyword Args:
+        name (str): The name that the model sees. By default, the function's.
+        description (str): What the model reads about it. By default, the docstring.
+        needs_approval (bool or Callable): Whether a person must approve each call. A function
+            takes any of the arguments by name, and `ctx`, and decides for one call.
+        approval_prompt (str or Callable): The question for that person, as a format string of the
+            arguments or a function of them.
+        approval_expires_in (float or timedelta): When an unanswered request is rejected. A number
+            is in seconds. By default, never.
+        allow_always (bool): Whether one answer may cover all of the run's calls. By default, true.
+        idempotent (bool): Whether it is safe to repeat a call under one `ctx.idempotency_key`. Any
+            other tool is started at most once.
+        max_attempts (int): How often an idempotent tool is tried. By default, 3.
+        timeout (float or timedelta): How long one attempt may take. By default, 600 seconds.
+        on_error (str): Where an exception goes. `"model"`, the default, makes it an error result.
+            `"ask"` asks a person whether to try again, and `"fail"` fails the agent.
+        task_queue (str): The queue of the workers that run it. By default, the run's.
     """
     return partial(Tool, **options) if function is None else Tool(function, **options)

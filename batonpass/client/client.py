@@ -37,17 +37,29 @@ class StartOptions(TypedDict, total=False):
     """The keyword arguments of `Client.start` and `Client.spawn`."""
 
     id: str | None
+    """Starting twice with one id gives the same run. By default it is random."""
     metadata: Mapping[str, Any]
+    """JSON for tools, instructions and hooks, as `ctx.metadata`. Models never see it."""
     artifacts: Mapping[str, Any] | Sequence[Artifact]
+    """Named values that the run starts with."""
     budget: Budget
+    """Limits for the whole tree of agents."""
     conversation_id: str | None
+    """The conversation to continue. The model sees the messages of its earlier runs."""
     user: str | None
+    """Whose long-term memory to use."""
     label: str | None
+    """A text, such as a tenant's name, by which to find the run and its requests."""
     priority: int | None
+    """From 1, which is served first, to 5, when work is queued. By default it is 3."""
     group: str | None
+    """Ties several runs together in lists and traces."""
     model: str | None
+    """The model for agents that name none, as `PROVIDER:NAME`."""
     model_override: str | None
+    """The model for every agent, whatever it names."""
     output_type: Any
+    """The type to read `result.output` as. It does not change what the agent answers."""
 
 
 class Client(Connection):

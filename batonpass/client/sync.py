@@ -99,6 +99,7 @@ class SyncClient:
     has_worker = _blocking(Client.has_worker)
 
     def get(self, id: str, *, output_type: Any = None) -> "SyncRun[Any]":
+        """The run, or the child, with this id. Nothing is looked up until it is used."""
         return SyncRun(self._inner().get(id, output_type=output_type))
 
     def _inner(self) -> Client:
@@ -133,12 +134,15 @@ class SyncRun(Generic[OutputT]):
     fork = _giving_run(Run.fork)
 
     def result(self) -> Result[OutputT]:
+        """Block until the end. Raises `RunFailed` if it failed, was cancelled or was terminated."""
         return _wait(self._run.result())
 
     def children(self) -> "list[SyncRun[Any]]":
+        """The agents directly under this one."""
         return [SyncRun(child) for child in _wait(self._run.children())]
 
     def events(self, after: str | None = None) -> "Iterator[Event]":
+        """What happens in the tree, from its start or from the event whose id is `after`."""
         stream = self._run.events(after)
 
         async def following() -> "Event | None":

@@ -51,6 +51,7 @@ class Keys:
         return self.current_id + nonce + self._ciphers[self.current_id].encrypt(nonce, data, None)
 
     def decrypt(self, data: bytes) -> bytes:
+        """The data that `encrypt` was given. Raises `ConfigError` if its key is not among these."""
         from cryptography.exceptions import InvalidTag
 
         id, body = data[:ID_BYTES], memoryview(data)[ID_BYTES:]

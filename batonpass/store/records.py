@@ -15,6 +15,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Memory:
+    """One fact in long-term memory."""
+
     id: str
     text: str
     created_at: datetime

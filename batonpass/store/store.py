@@ -48,12 +48,14 @@ class Store:
 
     @property
     def conversations(self) -> Conversations:
+        """The conversations. `await store.conversations.delete(id)` deletes one."""
         from batonpass.store.conversations import Conversations
 
         return Conversations(self._database, self._envelope)
 
     @property
     def memory(self) -> Memories:
+        """Long-term memory, with `remember`, `recall` and `forget` for an agent and a user."""
         from batonpass.store.memory import Memories
 
         return Memories(self._database, self._envelope)

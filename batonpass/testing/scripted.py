@@ -19,6 +19,7 @@ Script = Sequence[Line] | Callable[[ModelRequest], Any]
 
 
 def call(tool: str, /, **arguments: Any) -> Call:
+    """A line of a script in which the model calls this tool, as in `call("refund", amount=40)`."""
     return Call(name=tool, arguments=as_text(arguments))
 
 
@@ -37,6 +38,7 @@ class ScriptedModel:
         """All that it has been asked."""
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        """Give the agent's next line. Raises `ModelError` if its script has none left."""
         self.requests.append(request)
         line: Any = self._line(request)
         if callable(line):

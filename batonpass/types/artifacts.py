@@ -13,11 +13,14 @@ ArtifactType = Literal["text", "code", "json", "bytes"]
 
 
 class Artifact(Strict):
+    """One version of a named value that belongs to a run, such as a document or an order."""
+
     name: str = Field(min_length=1, max_length=200)
     type: ArtifactType = "text"
     content: Json
     """A string for text and code, base64 for bytes, and any value for JSON."""
     version: int = 1
+    """Counts from 1 for each name. Writing a name again adds a version."""
     made_by: str | None = None
     """The agent, or nothing if the run was started with it."""
     task_id: str | None = None
@@ -40,6 +43,7 @@ class Artifact(Strict):
 
     @property
     def value(self) -> Any:
+        """The content as a Python value: a string, bytes, or what the JSON holds."""
         return base64.b64decode(self.content) if self.type == "bytes" else self.content
 
     @property
@@ -49,6 +53,7 @@ class Artifact(Strict):
 
     @property
     def label(self) -> str:
+        """The name, type, version and maker, in one line."""
         maker = f", by {self.made_by}" if self.made_by else ""
         return f"{self.name} ({self.type}, version {self.version}{maker})"
 

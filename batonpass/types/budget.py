@@ -19,13 +19,15 @@ class Budget(Strict):
     model_config = ConfigDict(frozen=True)
 
     max_turns: int | None = Field(default=None, ge=1, strict=True)
-    """Where none applies, each agent gets 50 turns of its own."""
+    """The most model turns. Where no limit applies, each agent gets 50 of its own."""
     max_tool_calls: int | None = Field(default=None, ge=0, strict=True)
+    """The most tool calls that may start. Handoffs and delegations do not count."""
     max_tokens: int | None = Field(default=None, ge=1, strict=True)
-    """May be overshot by one model call for each running agent."""
+    """The most tokens, in and out. Each running agent may overshoot it by one model call."""
     max_seconds: float | None = Field(default=None, gt=0, le=1e9, strict=True)
-    """Time spent waiting for a person does not count."""
+    """The most time. Time spent idle or waiting for a person does not count."""
     max_children: int | None = Field(default=None, ge=0, strict=True)
+    """The most tasks that may be given to other agents, at any depth."""
     max_depth: int | None = Field(default=None, ge=0, le=30, strict=True)
     """Levels of children below this agent. Where none applies, 5."""
     max_concurrent: int | None = Field(default=None, ge=1, strict=True)
@@ -40,6 +42,7 @@ class Limit(Wire):
     """A limit, and whose it is."""
 
     name: str
+    """The field of `Budget`, such as `max_turns`."""
     value: int | float
     agent: str
     depth: int = 0

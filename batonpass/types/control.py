@@ -48,7 +48,7 @@ class Spawn(Addressed):
 
 
 class Receipt(Wire):
-    """An update's reply."""
+    """What became of an answer, a message or another command to a run."""
 
     outcome: Literal["accepted", "refused", "elsewhere", "queued"] = "accepted"
     """`elsewhere`: ask `run_id`, which is open. `queued`: no worker replied; it was signalled."""

@@ -198,3 +198,4 @@ Event = Annotated[
     | Ended,
     Field(discriminator="type"),
 ]
+"""Any kind of event. Test its `type` to learn which."""

@@ -20,12 +20,16 @@ class Call(Wire):
 
 
 class UserMessage(Wire):
+    """A run's input, or a message that was sent to it."""
+
     role: Literal["user"] = tag("user")
     text: str
     by: str | None = None
 
 
 class AssistantMessage(Wire):
+    """What the model said in one turn, and the tools that it called."""
+
     role: Literal["assistant"] = tag("assistant")
     agent: str = ""
     model: str = ""
@@ -40,6 +44,8 @@ class AssistantMessage(Wire):
 
 
 class ToolResult(Wire):
+    """The result of one tool call, as the model reads it."""
+
     role: Literal["tool"] = tag("tool")
     call_id: str
     name: str
@@ -56,7 +62,9 @@ class Summary(Wire):
 
 
 Message = UserMessage | AssistantMessage | ToolResult
+"""Any message. Test its `role` to learn which kind."""
 Entry = Annotated[Message | Summary, Field(discriminator="role")]
+"""One entry of a transcript: a message, or a summary of older ones."""
 
 
 class Segment(Wire):

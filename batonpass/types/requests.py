@@ -29,9 +29,13 @@ BRIEF_RECEIPT = "brief-"
 class Question(Wire):
     kind: RequestKind
     prompt: str
+    """The text to show. A model may have written part of it, so escape it."""
     data: Json = None
+    """What the tool passed to `ctx.ask`, to be shown with the prompt."""
     url: str | None = None
+    """Where the person must go, for an authorization."""
     choices: list[str] = []
+    """If there are any, the answer must be one of them."""
     answer_schema: JsonObject | None = None
     """The JSON Schema that an answer's `data` must fit."""
 
@@ -51,17 +55,21 @@ class Request(Question):
     """An open question for a person."""
 
     id: str
+    """Pass it to `run.approve`, `run.reject` or `run.answer`."""
     agent: str
+    """The agent that asks."""
     path: list[str]
     """The agents from the root down to the one that asks."""
     root_id: str
     """Where to send the answer."""
     run_id: str
+    """The workflow id of the agent that asks."""
     position: list[int] = []
     """The task numbers from the root down to the agent that asks."""
     task_id: str | None = None
     tool: str
     arguments: JsonObject
+    """The arguments of the call, after validation."""
     allow_always: bool = False
     opened_at: datetime
     expires_at: datetime | None = None
@@ -100,14 +108,20 @@ class Request(Question):
 
 
 class Answer(Strict):
+    """An answer to a request, from an answerer, for `agent.run(answers=...)` or in a signal."""
+
     id: str = Field(default="", max_length=200)
     """The request's id. An `answerer` function leaves it out."""
     ok: StrictBool
+    """True to approve or to answer, and false to reject."""
     always: StrictBool = False
+    """Also settle the tool's other approvals in this run in the same way."""
     arguments: JsonObject | None = None
     """Replace those of the request's arguments that they name."""
     data: Json = None
+    """The reply to a question, or to a tool that asked for input."""
     reason: str | None = Field(default=None, max_length=10_000)
+    """It is recorded with the decision. After a rejection, the model reads it."""
     by: str | None = Field(default=None, max_length=200)
     """The caller's claim. Nothing checks it, but a verified token's person replaces it."""
     key: str | None = Field(default=None, max_length=200)
@@ -145,6 +159,7 @@ class Decision(Wire):
 
     @property
     def edited(self) -> bool:
+        """Whether the person changed the arguments."""
         # As JSON, in which 1 is not true.
         return to_json(self.arguments) != to_json(self.request.arguments)
 

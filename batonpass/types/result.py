@@ -20,6 +20,8 @@ State = Literal["running", "suspended", "idle", "closed"]
 
 
 class TaskInfo(Wire):
+    """A piece of work that one agent, the delegator, gave to another, the executor."""
+
     id: str
     number: int
     """Counts from 1 under each parent."""
@@ -45,18 +47,25 @@ class TaskInfo(Wire):
 
 
 class Result(Wire, Generic[OutputT]):
+    """How a run ended: its answer, and all that it made, spent and was told."""
+
     status: Literal["done", "incomplete"]
+    """`incomplete` if something stopped it before its answer, such as a limit of its budget."""
     output: OutputT
     """The answer. If the run is incomplete, the last thing that the model said."""
     last_agent: str
+    """The agent that answered, which after a handoff is not the first."""
     reason: str | None = None
     """Why the run is incomplete."""
     limit: Limit | None = None
+    """The limit that stopped the run, if one did."""
     artifacts: list[Artifact] = []
     """Every version, oldest first."""
     usage: Usage = Usage()
+    """What the whole tree of agents spent."""
     tasks: list[TaskInfo] = []
     decisions: list[Decision] = []
+    """How each of the run's requests ended."""
     unread: list[str] = []
     """Messages that no model read."""
     omitted: list[str] = []
@@ -66,13 +75,14 @@ class Result(Wire, Generic[OutputT]):
     """
 
     def artifact(self, name: str, version: int | None = None) -> Artifact:
+        """That version of the artifact, or else its latest. Raises `KeyError` if there is none."""
         if found := find(self.artifacts, name, version):
             return found
         raise KeyError(name)
 
 
 class Status(Wire):
-    """One agent, now."""
+    """What one agent is doing now, and what it has done so far."""
 
     run_id: str
     agent: str

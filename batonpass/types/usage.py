@@ -8,6 +8,8 @@ from batonpass.types.base import Wire
 
 
 class Usage(Wire):
+    """What was spent: turns, tool calls, children and tokens. Add two with `+`."""
+
     model_config = ConfigDict(frozen=True)
 
     turns: int = 0
@@ -21,6 +23,7 @@ class Usage(Wire):
 
     @property
     def tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> Self:
