@@ -3,6 +3,7 @@ site_description: Durable multi-agent runs on Temporal
 site_dir: build/site
 strict: true
 exclude_docs: _site/
+extra_css: [style.css]
 hooks: [docs/_site/repository_files.py]
 watch: [batonpass, examples, CHANGELOG.md]
 
