@@ -16,6 +16,7 @@ try:
         WorkflowActivationCompletion,
     )
     from temporalio.converter._extstore import ExternalStorageError  # noqa: TID251
+    from temporalio.workflow import _Runtime
 except ImportError as error:
     raise ConfigError(
         f"batonpass cannot work with temporalio {temporalio.__version__}: {error}. "
@@ -23,4 +24,14 @@ except ImportError as error:
         f"Upgrade batonpass, or run: pip install 'temporalio=={TESTED}'."
     ) from None
 
-__all__ = ["ExternalStorageError", "WorkflowActivation", "WorkflowActivationCompletion"]
+__all__ = [
+    "ExternalStorageError",
+    "WorkflowActivation",
+    "WorkflowActivationCompletion",
+    "has_marker",
+]
+
+
+def has_marker(patch_id: str) -> bool:
+    """What `workflow.patched` would say in a replay, but without issuing its command."""
+    return patch_id in _Runtime.current()._patches_notified  # type: ignore[attr-defined]

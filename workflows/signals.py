@@ -54,7 +54,7 @@ class Signals:
         """Whatever is refused is recorded as ignored, since a signal's sender gets no reply."""
         self.execution.progressed |= name != RELATIVE_SIGNAL
         self.execution.signals_received += 1
-        self.resets.check()
+        await self.resets.check_in_handler()
         try:
             message = _read(name, payloads)
             if self.execution.state.was_reset and isinstance(message, Answer | RelativeSignal):

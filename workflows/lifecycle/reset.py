@@ -10,6 +10,7 @@ import asyncio
 
 from temporalio import workflow
 
+from batonpass.sdk_private import has_marker
 from batonpass.types.activities import STOP_CHILDREN, StopChildrenInput
 from batonpass.types.requests import Withdrawal
 from batonpass.workflows.approvals.component import Approvals
@@ -18,12 +19,16 @@ from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.pacing import current_task
 
 
+def _marker() -> str:
+    return f"reset-at-{current_task()}"
+
+
 class Resets:
     def __init__(self, execution: Execution, approvals: Approvals) -> None:
         self.execution, self.approvals = execution, approvals
         self._by_old_release = False
         # The SDK reports a reset only as a new random seed, and only after it has run the
-        # handlers of that workflow task's signals. So each handler calls `check` as well.
+        # handlers of that workflow task's signals. So each handler checks as well.
         loop = asyncio.get_running_loop()
 
         def on_new_seed(_: int) -> None:
@@ -32,19 +37,31 @@ class Resets:
         workflow.register_random_seed_callback(on_new_seed)
         self.check()
 
+    async def check_in_handler(self) -> None:
+        """As `check`, but only once each update of this workflow task has been accepted.
+
+        A reset delivers signals and updates again in their order, but a replay of that takes the
+        signals first. The marker must have the same place among the commands both times.
+        """
+        if self._is_at_reset_point():
+            await asyncio.sleep(0)
+            self.check()
+
     def check(self) -> None:
         """Halt the execution if it comes from a reset and has replayed up to the reset point."""
-        info, execution = workflow.info(), self.execution
-        may_be_reset = info.run_id != info.original_execution_run_id
-        if execution.state.was_reset or self._by_old_release:
-            return
-        # `patched` is false in the workflow tasks before the reset point, which are replayed,
-        # and true in the first one after it. Its marker tells later replays which one that was.
-        if (may_be_reset or workflow.unsafe.is_replaying()) and workflow.patched(
-            f"reset-at-{current_task()}"
-        ):
+        execution = self.execution
+        if self._is_at_reset_point() and workflow.patched(_marker()):
             execution.state.was_reset = execution.closed = True
             execution.ending = Ending("continue" if execution.is_root else "paused", abort=True)
+
+    def _is_at_reset_point(self) -> bool:
+        if self.execution.state.was_reset or self._by_old_release:
+            return False
+        # The workflow tasks before the reset point are replayed, and the first one after it is
+        # not. That one records a marker, which tells later replays which one it was.
+        if workflow.unsafe.is_replaying():
+            return has_marker(_marker())
+        return workflow.info().run_id != workflow.info().original_execution_run_id
 
     def _on_new_seed(self) -> None:
         self._by_old_release = False

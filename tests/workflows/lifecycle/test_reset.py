@@ -82,6 +82,21 @@ async def test_a_waiting_tree_is_reset_at_any_depth(serve, agent, point):
     assert second.id not in approved
 
 
+async def test_a_reset_that_delivers_an_answer_and_then_a_signal_again_can_be_replayed(serve):
+    refund = payer()
+    top = Agent("Top", tools=[refund], subagents=[Agent("Leaf", tools=[refund]).delegate])
+    model = ScriptedModel({"Top": [refunds(1), call("Leaf", input="Go.")], "Leaf": [refunds(2)]})
+    async with serve(top, model=model) as client:
+        run = await client.start("Top", "Go.")
+        [first] = await run.wait()
+        before_the_answer = (await reset_points(client, run.id))[1]
+        await run.approve(first.id)
+        await run.wait(besides=[first.id])
+        execution = await reset(client, before_the_answer)
+        await closed(client, run.id, execution)
+        await replay(client, await histories(client, run.id, execution))
+
+
 @pytest.mark.slow
 async def test_a_child_whose_parent_has_its_result_does_nothing_when_it_is_reset(serve):
     refund, model = payer(), chain_script(refunds(5))
