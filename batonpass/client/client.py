@@ -2,6 +2,7 @@
 
 import builtins
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
@@ -18,6 +19,7 @@ from batonpass.client.core.connection import Connection, connect
 from batonpass.client.core.conversations import IfMovedOn, messages_of
 from batonpass.client.core.launching import launch
 from batonpass.client.core.lookup import describe
+from batonpass.client.core.saying import Saying
 from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
@@ -26,6 +28,7 @@ from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
+from batonpass.types.control import Send
 from batonpass.types.errors import Refused
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import Message
@@ -34,7 +37,7 @@ from batonpass.types.start import RunInput
 
 
 class StartOptions(TypedDict, total=False):
-    """The keyword arguments of `Client.start` and `Client.spawn`."""
+    """The keyword arguments of `Client.start`, `Client.spawn` and `Client.say`."""
 
     id: str | None
     """Starting twice with one id gives the same run. By default it is random."""
@@ -92,6 +95,24 @@ class Client(Connection):
     ) -> Run[Any]:
         """Start a long-lived agent: after each answer it is idle, until it is sent a message."""
         return await self._start(agent, {"input": input, "long_lived": True, **options})
+
+    async def say(self, agent: str | Named, text: str, **options: Unpack[StartOptions]) -> Run[Any]:
+        """Say this in the conversation `conversation_id`, and give the run that will answer it.
+
+        That is the conversation's open run, or else a new run of `agent`. Here `id` names the
+        message, so that a repeated call says it once. The other options are for a new run.
+        """
+        fields: dict[str, Any] = {**options, "input": text}
+        fields["input_id"] = fields.pop("id", None) or uuid.uuid4().hex
+        output_type = _output_type(agent, fields)
+        if not (conversation_id := fields.get("conversation_id")):
+            raise Refused("Saying something needs a conversation_id.")
+        try:
+            message = Send(text=text, id=fields["input_id"], reopen=True)
+        except ValidationError as error:
+            raise Refused(f"This cannot be said: {explain(error)}") from None
+        id = await Saying(self, conversation_id, message, self._input(agent, fields)).deliver()
+        return Run(self, id, output_type, Address(id))
 
     def get(self, id: str, *, output_type: Any = None) -> Run[Any]:
         """The run, or the child, with this id. Nothing is looked up until it is used."""
@@ -156,7 +177,17 @@ class Client(Connection):
 
     async def _start(self, agent: str | Named, fields: dict[str, Any]) -> Run[Any]:
         id = ids.checked_or_new(fields.pop("id", None))
-        output_type = fields.pop("output_type", None) or getattr(agent, "output_type", None)
+        output_type = _output_type(agent, fields)
+        try:
+            await launch(
+                self, id, self._input(agent, fields), WorkflowIDReusePolicy.REJECT_DUPLICATE
+            )
+        except WorkflowAlreadyStartedError:
+            # Raises if one of the user's own workflows has the id.
+            await describe(self.temporal.get_workflow_handle(id))
+        return Run(self, id, output_type, Address(id))
+
+    def _input(self, agent: str | Named, fields: dict[str, Any]) -> RunInput:
         carrier: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(carrier)
         fields |= {
@@ -168,12 +199,11 @@ class Client(Connection):
         try:
             if isinstance(artifacts := fields.get("artifacts"), Mapping):
                 fields["artifacts"] = [Artifact.of(*each) for each in artifacts.items()]
-            run_input = RunInput(**fields)
+            return RunInput(**fields)
         except ValidationError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
-        try:
-            await launch(self, id, run_input, WorkflowIDReusePolicy.REJECT_DUPLICATE)
-        except WorkflowAlreadyStartedError:
-            # Raises if one of the user's own workflows has the id.
-            await describe(self.temporal.get_workflow_handle(id))
-        return Run(self, id, output_type, Address(id))
+
+
+def _output_type(agent: str | Named, fields: dict[str, Any]) -> Any:
+    """Takes the option out of `fields`, since it stays with the client."""
+    return fields.pop("output_type", None) or getattr(agent, "output_type", None)

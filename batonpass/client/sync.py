@@ -91,6 +91,7 @@ class SyncClient:
 
     start = _giving_run(Client.start)
     spawn = _giving_run(Client.spawn)
+    say = _giving_run(Client.say)
     resume = _giving_run(Client.resume)
     pending = _blocking(Client.pending)
     list = _blocking(Client.list)

@@ -36,6 +36,12 @@ class Conversations:
 
         return await self._database.write(work)
 
+    async def holder(self, conversation: str) -> str | None:
+        """Who holds the conversation now, if anyone does."""
+        held_by = sa.select(_heads.c.holder).filter_by(id=_id(conversation))
+        found = await self._database.read(lambda db: db.scalar(held_by))
+        return self._envelope.decode_text(found) if found else None
+
     async def append(
         self, conversation: str, writer: str, start: int, entries: Sequence[bytes], agent: str
     ) -> None:

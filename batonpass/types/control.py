@@ -9,6 +9,8 @@ from batonpass.types.budget import Budget
 from batonpass.types.requests import Decision, Request
 
 MAX_MESSAGE_CHARS = 100_000
+CLOSED = " is closed"
+"""How the refusal of a command ends, if its agent takes no more of them."""
 
 
 class Addressed(Strict):
@@ -22,6 +24,7 @@ class InboxMessage(Wire):
     text: str
     wake: bool = True
     by: str | None = None
+    reopen: bool = False
 
 
 class Once(Addressed):
@@ -37,6 +40,8 @@ class Send(Once):
     withdraw: StrictBool = False
     """Also reject the open requests of this agent and those under it."""
     by: str | None = Field(default=None, max_length=200)
+    reopen: StrictBool = False
+    """As a signal to a run that has just answered and is ending, make it go on and read this."""
 
 
 class Spawn(Addressed):

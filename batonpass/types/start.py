@@ -29,6 +29,8 @@ class Delegation(Wire):
 class RunInput(Strict):
     agent: Name
     input: str | None = None
+    input_id: Name | None = None
+    """A message that is sent to the run with this id is a repeat of its input, and is dropped."""
     artifacts: list[Artifact] = Field(default=[], max_length=10_000)
     metadata: JsonObject = {}
     """For tools, predicates and hooks. Children inherit it, and models never see it."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from temporalio import workflow
 
 from batonpass.types.checkpoint import Checkpoint, Task
-from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
+from batonpass.types.control import CLOSED, Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.requests import Withdrawal
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.budget.rules import BudgetRules
@@ -78,7 +78,7 @@ class Inbox:
 
         def change(state: Checkpoint, tasks: TaskRules) -> Receipt:
             if self.children.closing_spawned:
-                raise rules.Closed(f"{own.agent} is closed")
+                raise rules.Closed(own.agent + CLOSED)
             knows_budget = state is own and state.begun and not state.stale
             task = rules.spawn(tasks, command, self.budget if knows_budget else None)
             return Receipt(run_id=task.run_id, position=[*own.position, *command.to, task.number])
@@ -108,7 +108,7 @@ class Inbox:
 
     def _way_to(self, command: Addressed) -> list[Task]:
         if self.execution.is_over:
-            raise rules.Closed(f"{self.execution.state.agent} is closed")
+            raise rules.Closed(self.execution.state.agent + CLOSED)
         return list(rules.descend(self.execution.state, command.to))
 
     def _apply_to_parked(self, way: list[Task], change: Change) -> Receipt:

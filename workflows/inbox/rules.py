@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from batonpass.types.budget import Limit
 from batonpass.types.checkpoint import Checkpoint, Task
-from batonpass.types.control import InboxMessage, Once, Send, Spawn
+from batonpass.types.control import CLOSED, InboxMessage, Once, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.steps import Assignment
 from batonpass.workflows.budget.rules import BudgetRules
@@ -42,11 +42,18 @@ def remember(state: Checkpoint, command: Once) -> None:
 
 def send(state: Checkpoint, message: Send) -> None:
     if state.closing:
-        raise Closed(f"{state.agent} is closed")
+        raise Closed(state.agent + CLOSED)
     if len(state.inbox) >= CAPACITY:
         raise Refused(f"the inbox of {state.agent} is full ({CAPACITY} unread messages)")
-    state.inbox.append(InboxMessage(text=message.text, wake=message.wake, by=message.by))
+    state.inbox.append(
+        InboxMessage(text=message.text, wake=message.wake, by=message.by, reopen=message.reopen)
+    )
     remember(state, message)
+
+
+def is_reopened(state: Checkpoint) -> bool:
+    """Whether a message that came while the run was ending must still be answered."""
+    return not state.closing and any(message.reopen for message in state.inbox)
 
 
 def interrupt(state: Checkpoint) -> None:
@@ -67,7 +74,7 @@ def spawn(tasks: TaskRules, command: Spawn, budget: BudgetRules | None) -> Task:
     if existing := tasks.find(command.task_id, command.agent, "spawned"):
         return existing
     if state.closing:
-        raise Closed(f"{state.agent} is closed")
+        raise Closed(state.agent + CLOSED)
     if budget and isinstance(limit := budget.depth_limit() or budget.verdict("child"), Limit):
         raise Refused(str(limit))
     task = tasks.add(

@@ -177,6 +177,8 @@ class Lifecycle(Component):
     async def _deliver(self, ending: Ending) -> Any:
         assert ending.status != "continue"
         execution, state = self.execution, self.execution.state
+        if execution.is_root and ending.status == "done" and inbox.is_reopened(state):
+            await self._continue_as_new(state)
         self.display.show(ending.status)
         if execution.is_root and ending.status in ("done", "incomplete"):
             return _readable(result_of(state, ending.status == "done", ending.reason, ending.limit))

@@ -68,6 +68,7 @@ def begin(start: RunInput, run_id: str, lineage: str) -> Checkpoint:
 def _fresh(start: RunInput, origin: Origin) -> Checkpoint:
     state = Checkpoint(origin=origin, agent=start.agent, first_agent=start.agent)
     state.budget.of_run = start.budget
+    state.seen_ids = [start.input_id] if start.input_id else []
     state.long_lived = state.idle = state.stale = start.long_lived
     if start.conversation_id:
         state.conversation = Conversation(key=conversation_key(start.conversation_id, []))

@@ -1,0 +1,96 @@
+"""Saying something in a conversation: to its open run, or else as the input of a new one.
+
+Callers agree on the id of the next run through one row in the store, and Temporal lets only one
+of them start it. The others find it open, and send to it.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from batonpass.client.core import commands, ids
+from batonpass.client.core.connection import Connection
+from batonpass.client.core.launching import launch
+from batonpass.client.core.lookup import describe, is_open
+from batonpass.client.core.replayer import checkpoint_of
+from batonpass.client.core.workflow import conversation_key
+from batonpass.types.activities import Holder
+from batonpass.types.base import Wire
+from batonpass.types.control import CLOSED, Send
+from batonpass.types.errors import Refused, RunNotFound
+from batonpass.types.start import RunInput
+
+REMEMBERED_IDS = 100
+ATTEMPTS = 50
+
+
+class _Agreed(Wire):
+    run_id: str
+    """The run that is to be started, if it has not been."""
+    said: dict[str, str] = {}
+    """For each recent message's id, the run that it was last meant for."""
+
+
+@dataclass
+class Saying:
+    client: Connection
+    conversation_id: str
+    message: Send
+    start: RunInput
+    """The input of a new run, with the same message."""
+    _ended: set[str] = field(default_factory=set)
+
+    async def deliver(self) -> str:
+        """The id of the run that has the message."""
+        for _ in range(ATTEMPTS):
+            run_id, may_start, may_have_it = await self._choose()
+            if await self._give(run_id, may_start, may_have_it):
+                return run_id
+            self._ended.add(run_id)
+        raise Refused("The conversation's runs kept ending before they took the message.")
+
+    async def _choose(self) -> tuple[str, bool, bool]:
+        """The run to try, whether we may start it, and whether it may have the message already."""
+        conversations, id = self.client.store.conversations, self.message.id or ""
+        holder = await conversations.holder(conversation_key(self.conversation_id, []))
+        holder = holder and Holder.model_validate_json(holder).run_id
+        # No agent has an empty name, so this is no conversation's key.
+        key = conversation_key(self.conversation_id, [""])
+        row = await conversations.holder(key)
+        while True:
+            agreed = _Agreed.model_validate_json(row) if row else None
+            if not agreed or agreed.run_id in self._ended:
+                agreed = _Agreed(
+                    run_id=ids.checked_or_new(None), said=agreed.said if agreed else {}
+                )
+            earlier = agreed.said.pop(id, None)
+            choices = (earlier, holder, agreed.run_id)
+            run_id = next(each for each in choices if each and each not in self._ended)
+            agreed.said = dict([*agreed.said.items(), (id, run_id)][-REMEMBERED_IDS:])
+            wanted = agreed.model_dump_json()
+            row = (await conversations.claim(key, wanted, replacing=row)).holder
+            if row == wanted:
+                return run_id, run_id == agreed.run_id, run_id == earlier
+
+    async def _give(self, run_id: str, may_start: bool, may_have_it: bool) -> bool:
+        """False if the run has ended without the message."""
+        client, described = self.client, None
+        try:
+            described = await describe(client.temporal.get_workflow_handle(run_id))
+        except RunNotFound:
+            if not may_start:
+                return False
+            with suppress(WorkflowAlreadyStartedError):
+                await launch(client, run_id, self.start, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+                return True
+        if described is None or is_open(described):
+            try:
+                await commands.deliver(client, run_id, "send", self.message, described)
+                return True
+            except Refused as refusal:
+                if not (isinstance(refusal, commands.Ended) or str(refusal).endswith(CLOSED)):
+                    raise
+                may_have_it = True  # The reply to an update can be lost.
+        return may_have_it and self.message.id in (await checkpoint_of(client, run_id)).seen_ids
