@@ -38,7 +38,7 @@ def turn_activity(runtime: Runtime) -> Callable[..., Any]:
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     return [
-        turn_activity(runtime),  # A 0.1.0 worker schedules turns on the run's own task queue.
+        turn_activity(runtime),
         _define(runtime, names.TOOL, call_tool),
         _define(runtime, names.APPLY_EDIT, steps.apply_edit),
         _define(runtime, names.CHECK, answers.check),

@@ -33,7 +33,7 @@ from batonpass.worker.cancelling import Cancelling
 from batonpass.worker.keyed_attributes import KeyingRunner
 from batonpass.worker.model_checks import check_models
 from batonpass.worker.registry import register
-from batonpass.worker.scheduling import Scheduling
+from batonpass.worker.scheduling import Scheduling, direct_turns
 from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
 from batonpass.worker.turn_worker import run_together, turn_worker
 from batonpass.worker.ui_metadata import UIMetadata
@@ -133,7 +133,11 @@ class Plugin(SimplePlugin):
             config["unsandboxed_workflow_runner"] = KeyingRunner(runner, self.store.keys)
         check_models(self._check(), config["task_queue"])
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
-        scheduling = Scheduling(timedelta(seconds=self.heartbeat_timeout), self.store.keys)
+        scheduling = Scheduling(
+            timedelta(seconds=self.heartbeat_timeout),
+            self.store.keys,
+            direct_turns(config, self.max_model_calls),
+        )
         config["interceptors"] = [*config.get("interceptors", ()), scheduling, Cancelling()]
         return config
 
@@ -144,7 +148,8 @@ class Plugin(SimplePlugin):
             with cancelling.attached(worker):
                 if config["no_remote_activities"]:
                     return await next(worker)
-                turns = turn_worker(worker, turn_activity(self._check()), self.max_model_calls)
+                slots = self.max_model_calls - direct_turns(config, self.max_model_calls)
+                turns = turn_worker(worker, turn_activity(self._check()), slots)
                 await run_together(worker, next, turns)
 
     @asynccontextmanager

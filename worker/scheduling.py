@@ -4,6 +4,7 @@ A replay compares none of these, so they follow today's settings and need no mar
 They cannot come from an activity's result, because a run's first turn needs them too.
 """
 
+import threading
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -17,13 +18,34 @@ from batonpass.types.activities import TURN
 from batonpass.types.queues import turns_queue
 from batonpass.types.start import WORKFLOW
 
+SDK_ACTIVITY_SLOTS = 100
+
+
+def direct_turns(config: worker.WorkerConfig, max_model_calls: int) -> int:
+    """The part of `max_model_calls` that is kept for turns on the run's own task queue.
+
+    Only there does Temporal hand an activity straight back to the worker that scheduled it, which
+    saves a poll and about a sixth of a step's CPU. These turns use the slots that tools use, so
+    they get at most a quarter of them.
+    """
+    # A worker that holds heartbeats back would be slow to tell such a turn that it is cancelled.
+    holds_back = config["max_heartbeat_throttle_interval"] > timedelta(seconds=1)
+    if holds_back or config.get("tuner") or config.get("no_remote_activities"):
+        return 0
+    slots = config.get("max_concurrent_activities") or SDK_ACTIVITY_SLOTS
+    return min(max_model_calls // 8, slots // 4)
+
 
 @dataclass
 class Scheduling(worker.Interceptor):
     heartbeat_timeout: timedelta
     keys: Keys | None
+    direct_turns: int
+    """How many unfinished turns this worker may keep off the turns' queue. See `direct_turns`."""
 
     def __post_init__(self) -> None:
+        # Workflows run on several threads.
+        self.direct_places = threading.Semaphore(self.direct_turns)
         scheduling = self
 
         class Inbound(worker.WorkflowInboundInterceptor):
@@ -47,9 +69,15 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         input.heartbeat_timeout = self._scheduling.heartbeat_timeout
         input.priority = self._priority()
-        if input.activity == TURN.name:
-            # A worker that runs this code polls that queue too. Those of 0.1.0 do neither.
-            input.task_queue = turns_queue(workflow.info().task_queue)
+        if input.activity != TURN.name:
+            return super().start_activity(input)
+        places = self._scheduling.direct_places
+        if not workflow.unsafe.is_replaying() and places.acquire(blocking=False):
+            handle = super().start_activity(input)
+            handle.add_done_callback(lambda _: places.release())
+            return handle
+        # A worker that runs this code polls that queue too. Those of 0.1.0 do neither.
+        input.task_queue = turns_queue(workflow.info().task_queue)
         return super().start_activity(input)
 
     async def start_child_workflow(

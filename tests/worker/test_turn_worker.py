@@ -31,6 +31,21 @@ async def test_a_second_worker_takes_the_turns_that_the_first_has_no_room_for(se
     assert len(first.inputs + second.inputs) == 5
 
 
+async def test_a_few_turns_skip_the_turns_queue_and_count_towards_the_cap(serve):
+    held, scheduled = Held(), PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+    async with serve(Agent("A"), model=held.model, max_model_calls=8) as client:
+        for wave in range(2):  # The second shows that the places are given back.
+            runs = [await client.start("A", "Go") for _ in range(10)]
+            await eventually(lambda wave=wave: len(held.inputs) == 10 * wave + 8)
+            turns = [await turn_of(run) for run in runs]
+            queues = [turn.activity_options.task_queue.name for turn in turns]
+            assert queues.count(client.task_queue) == 1
+            assert [turn.state for turn in turns].count(scheduled) == 2
+            held.release(10)
+            for run in runs:
+                await run.result()
+
+
 async def test_turns_hold_up_no_answer_tool_or_hook(temporal_address, run_id, tmp_path):
     happened, held = [], Held()
 
