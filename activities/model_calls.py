@@ -4,10 +4,12 @@ import logging
 import random
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.runtime import LoadedAgent, Runtime
+from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.telemetry import spans
 from batonpass.activities.turn_hooks import or_fail
 from batonpass.agents.context import RunContext
@@ -34,6 +36,7 @@ class ModelCaller:
     models: Sequence[Model]
     attempt: Attempt
     usage: Usage = field(default_factory=Usage)
+    streamed: StreamedReply | None = None
 
     def __post_init__(self) -> None:
         # A deploy may have shortened the list.
@@ -49,7 +52,7 @@ class ModelCaller:
             async with self.runtime.model_calls:
                 started = time.monotonic()
                 with spans.chat(self.caller, self.model, request) as record:
-                    reply = await self.model.complete(request)
+                    reply = await self._ask(request, is_turn)
                     record(reply)
         except ModelError as error:
             if error.context_overflow:
@@ -70,6 +73,11 @@ class ModelCaller:
         )
         await or_fail("after_turn hook", self.loaded.fire("after_turn", self.ctx, reply))
         return reply
+
+    async def _ask(self, request: ModelRequest, is_turn: bool) -> ModelReply:
+        streamed = self.streamed if is_turn else None
+        with streamed.of(self.model, request) if streamed else nullcontext(request) as sent:
+            return await self.model.complete(sent)
 
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
         if not error.retryable:

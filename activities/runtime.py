@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import resolve
+from batonpass.activities.streaming.writer import DraftWriter
 from batonpass.agents.action import Action
 from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import BaseTool, ToolSource
@@ -95,6 +96,12 @@ class LoadedAgent:
         owner = self._source_tool_owners.get(action) or self.owners.get(id(action), self.agent.name)
         return f"{action.name}:{action.identity}:{owner}"
 
+    @property
+    def streams(self) -> bool:
+        """Whether viewers may see its text before an `after_turn` hook has."""
+        wanted = self.agent.stream
+        return self.hook("after_turn") is None if wanted is None else wanted
+
     def hook(self, name: str) -> Callable[..., Awaitable[Any]] | None:
         return self.hooks.get(name)
 
@@ -121,6 +128,9 @@ class Runtime:
     """The models, by `id`, that a fallback replaced and that have not answered since."""
     _by_name: dict[str, Model] = field(default_factory=dict)
     _objects: dict[str, Model] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.drafts = DraftWriter(self.store)
 
     def agent(self, name: str) -> LoadedAgent:
         if loaded := self.agents.get(name):

@@ -14,6 +14,7 @@ from batonpass.activities.context.view import View
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.replies import read_reply
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
+from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.turn_hooks import before_turn, or_fail
 from batonpass.agents.action import Action
 from batonpass.agents.context import RunContext
@@ -31,6 +32,8 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
     loaded = runtime.agent(turn.caller.agent)
     models = runtime.models(loaded.agent, turn.model, turn.model_override)
     model = ModelCaller(runtime, loaded, turn.caller, runtime.context(turn.caller), models, attempt)
+    if turn.stream and loaded.streams:
+        model.streamed = StreamedReply(runtime.drafts, attempt)
     try:
         async with asyncio.timeout(_seconds_left(loaded, turn)) as clock:
             result = await _turn(model, turn, attempt)
@@ -38,12 +41,19 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
         if not clock.expired():
             raise
         result = TurnResult()
+    except asyncio.CancelledError:
+        if not (text := model.streamed and model.streamed.cut_text()):
+            raise
+        cut = AssistantMessage(agent=loaded.agent.name, model=model.model.name, text=text, cut=True)
+        result = TurnResult(entries=[cut])
+        model.usage = model.usage.model_copy(update={"turns": 1})
     except ApplicationError as error:
         if not error.non_retryable or model.usage == Usage():
             raise
         # A failed activity carries no usage. With no entries, a retry takes this turn again.
         result = TurnResult(failure=error.message)
     result.usage, result.profile = model.usage, runtime.profile(loaded)
+    result.streamed = model.streamed is not None
     if (brief := result.brief()) is not result:
         # As the workflow will read it, which may differ in the white space of a call.
         result = TurnResult.model_validate_json(brief.encode())

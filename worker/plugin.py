@@ -138,7 +138,8 @@ class Plugin(SimplePlugin):
             self.store.keys,
             direct_turns(config, self.max_model_calls),
         )
-        config["interceptors"] = [*config.get("interceptors", ()), scheduling, Cancelling()]
+        cancelling = Cancelling(self.store)
+        config["interceptors"] = [*config.get("interceptors", ()), scheduling, cancelling]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -172,6 +173,7 @@ class Plugin(SimplePlugin):
         await register_attributes(client)
         stack.push_async_callback(asyncio.to_thread, drain)
         stack.push_async_callback(self.store.close)
+        stack.push_async_callback(runtime.drafts.close)
         if not self.store.is_default:
             await self.store.check()
         await stack.enter_async_context(pool())

@@ -8,6 +8,7 @@ OURS = "batonpass"
 """Who a message is by, when it is neither a user's nor a model's."""
 
 CONTINUE = UserMessage(text="Continue.", by=OURS)
+_WAS_CUT = UserMessage(text="You were interrupted, and your reply stopped there.", by=OURS)
 _NO_RESULT = "The run stopped before this call's result was recorded."
 
 
@@ -44,6 +45,7 @@ class View:
             self._waiting = {}
         elif entry.role == "assistant":
             self._messages += [*self._before_reply(), entry]
+            self._messages += [_WAS_CUT] if entry.cut else []
             self._waiting = {call.id: call for call in entry.calls}
 
     def _before_reply(self) -> list[Message]:

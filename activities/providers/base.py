@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import httpx
 
-from batonpass.activities.providers import failures, schemas, transport
+from batonpass.activities.providers import deltas, failures, schemas, transport
 from batonpass.activities.providers.connections import pool
 from batonpass.activities.providers.endpoint import Endpoint
 from batonpass.activities.providers.history import History, Item, Result, encode
@@ -31,6 +31,7 @@ class HttpModel(ABC):
     default_provider: ClassVar[str]
     path: ClassVar[str]
     messages_field: ClassVar[str] = "messages"
+    streams = True
 
     def __init__(
         self,
@@ -150,7 +151,8 @@ class HttpModel(ABC):
                     if isinstance(sent, dict):
                         raw = self.read_whole(sent, body)
                     else:
-                        raw = await self.read_stream(sent, body)
+                        events = deltas.passing_on(sent, self._preset.format, request.on_text)
+                        raw = await self.read_stream(events, body)
                 if self._preset.cuts_silently:
                     _check_all_was_read(request, raw.usage.input_tokens)
                 return raw.finish(digest)

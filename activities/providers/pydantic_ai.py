@@ -35,6 +35,7 @@ class PydanticAI:
     """
 
     provider = "pydantic-ai"
+    streams = True
 
     def __init__(self, model: models.Model | str) -> None:
         if not find_spec("pydantic_ai"):
@@ -107,7 +108,7 @@ class PydanticAI:
             raise ConfigError(f"{self.name} cannot be used: {error}") from None
 
     async def _attempt(self, request: ModelRequest) -> ModelReply:
-        from pydantic_ai import ToolDefinition, direct, messages, models
+        from pydantic_ai import ToolDefinition, messages, models
 
         instructions = request.instructions.strip()
         if request.output_schema is not None:
@@ -131,13 +132,31 @@ class PydanticAI:
                 for tool in tools
             ],
         )
-        response = await direct.model_request(
-            self._model,
-            messages.ModelMessagesTypeAdapter.validate_json(transcript),
-            model_settings=_settings(request),
-            model_request_parameters=parameters,
-        )
-        return _reply(response).finish(digest)
+        said = messages.ModelMessagesTypeAdapter.validate_json(transcript)
+        return _reply(await self._respond(request, said, parameters)).finish(digest)
+
+    async def _respond(
+        self,
+        request: ModelRequest,
+        said: list[messages.ModelMessage],
+        parameters: models.ModelRequestParameters,
+    ) -> messages.ModelResponse:
+        from pydantic_ai import direct
+
+        model, on_text = self._model, request.on_text
+        options: dict[str, Any] = {
+            "model_settings": _settings(request),
+            "model_request_parameters": parameters,
+        }
+        if not (on_text and request.settings.stream):
+            return await direct.model_request(model, said, **options)
+        async with direct.model_request_stream(model, said, **options) as stream:
+            async for event in stream:
+                if event.event_kind == "part_start" and event.part.part_kind == "text":
+                    on_text(event.part.content)
+                elif event.event_kind == "part_delta" and event.delta.part_delta_kind == "text":
+                    on_text(event.delta.content_delta)
+        return stream.get()
 
     def _secrets(self) -> list[str]:
         """pydantic-ai does not say which credentials it sent, so these are the likely ones."""

@@ -69,6 +69,11 @@ class Agent:
     """The size of context, in tokens, at which older turns are summarised."""
     max_result_chars: int = 50_000
     """How much of one result the model is shown."""
+    stream: bool | None = None
+    """Whether a streamed run shows this agent's text while the model writes it.
+
+    By default it does, unless an `after_turn` hook applies, which may be there to stop a reply.
+    """
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip() and len(self.name) <= 200):
@@ -76,6 +81,8 @@ class Agent:
         for name in ("tools", "subagents", "team", "fallback_models"):
             if not isinstance(getattr(self, name), list | tuple):
                 raise ConfigError(f"{name} of {self.name} must be a list.")
+        if not isinstance(self.stream, bool | None):
+            raise ConfigError(f"stream of {self.name} must be True, False or None.")
         for name in ("compact_at", "max_result_chars"):
             size = getattr(self, name)
             if not ((type(size) is int and size > 0) or (name, size) == ("compact_at", None)):

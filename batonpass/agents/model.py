@@ -1,6 +1,6 @@
 """The protocol that a model provider implements."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -50,6 +50,11 @@ class ModelRequest:
     """The JSON Schema, always of an object, that a final answer must fit."""
     memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Lasts while the worker caches this run's transcript, for work that a later turn can reuse."""
+    on_text: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
+    """Call it, on the event loop, with each new piece of the reply's text. It returns at once.
+
+    It is None unless the run is streamed and the model has the attribute `streams = True`.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +75,10 @@ class ModelReply:
 
 @runtime_checkable
 class Model(Protocol):
-    """Any object with a `name` and an async `complete` can be an agent's model."""
+    """Any object with a `name` and an async `complete` can be an agent's model.
+
+    To stream its replies, it also sets `streams = True` and calls `ModelRequest.on_text`.
+    """
 
     @property
     def name(self) -> str:

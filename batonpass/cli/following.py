@@ -7,10 +7,11 @@ from typing import Any
 from rich.console import Console
 
 from batonpass.cli.render.lines import is_worth_a_line, line, without_echo
+from batonpass.cli.render.replies import ReplyPrinter
 from batonpass.cli.render.tree import Tree
 from batonpass.cli.stuck import why_stuck
 from batonpass.client.run import Run
-from batonpass.types.events import Event, RequestOpened
+from batonpass.types.events import Event, RequestOpened, TextDelta, TextReset, TurnEnded
 from batonpass.types.requests import Request
 
 CHECK_SECONDS = 2
@@ -45,6 +46,7 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
     reading = asyncio.create_task(read())
     notes_shown: list[str] = []
     printed: Event | None = None
+    replies = ReplyPrinter(console)
     try:
         while True:
             try:
@@ -52,15 +54,23 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
             except TimeoutError:
                 notes_shown, before = await why_stuck(run, tree), notes_shown
                 for note in (note for note in notes_shown if note not in before):
+                    replies.end_line()
                     console.print(note, style="yellow")
                 continue
             if event is None:
                 await reading
                 return tree
+            if isinstance(event, TextDelta | TextReset):
+                replies.add(event)
+                continue
+            if isinstance(event, TurnEnded) and replies.end(event):
+                printed, event = event, event.model_copy(update={"text": ""})
             if is_worth_a_line(event):
+                replies.end_line()
                 console.print(line(without_echo(event, printed)))
                 printed = event
             if isinstance(event, RequestOpened):
                 await attend(event.request)
     finally:
+        replies.end_line()
         reading.cancel()

@@ -63,6 +63,8 @@ class StartOptions(TypedDict, total=False):
     """The model for every agent, whatever it names."""
     output_type: Any
     """The type to read `result.output` as. It does not change what the agent answers."""
+    stream: bool
+    """Add `text_delta` and `text_reset` to the events, while each agent's model writes."""
 
 
 class Client(Connection):

@@ -45,3 +45,8 @@ class Envelope:
 def row_key(*names: str | None) -> str:
     """Stands for any names in an index: short, free of NUL, and the same under every key."""
     return hashlib.sha256(json.dumps(names).encode()).hexdigest()
+
+
+def draft_key(execution: str, activity_id: str) -> str:
+    """Names the draft of one turn, by Temporal's run id and the id of the turn's activity."""
+    return row_key(execution, activity_id)[:32]

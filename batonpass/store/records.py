@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,13 @@ class Pruned:
     bytes: int
     kept_count: int
     kept_bytes: int
+
+
+class Piece(NamedTuple):
+    """A part of a draft, which is the text of a reply that a model is still writing."""
+
+    turn: str
+    position: int
+    starts_over: bool
+    """The text replaces what came before it. Otherwise it follows the piece at `position - 1`."""
+    text: str

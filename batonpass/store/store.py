@@ -23,6 +23,7 @@ from batonpass.types.errors import ConfigError
 if TYPE_CHECKING:
     from batonpass.store.blobs import Blobs
     from batonpass.store.conversations import Conversations
+    from batonpass.store.drafts import Drafts
     from batonpass.store.memory import Memories
 
 
@@ -59,6 +60,12 @@ class Store:
         from batonpass.store.memory import Memories
 
         return Memories(self._database, self._envelope)
+
+    @property
+    def _drafts(self) -> Drafts:
+        from batonpass.store.drafts import Drafts
+
+        return Drafts(self._database, self._envelope)
 
     async def check(self) -> None:
         """Open the database and bring its schema up to date, or raise ConfigError."""

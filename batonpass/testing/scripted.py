@@ -1,7 +1,10 @@
 """A model that follows a script."""
 
+import asyncio
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -30,16 +33,43 @@ class ScriptedModel:
     a function of the request, sync or async, that gives one of these. A function may also stand
     for a whole script. The line is chosen by counting the agent's turns in the transcript, so a
     script holds its place across restarts, retries and parallel runs.
+
+    In a streamed run, a line's text comes word by word, with `word_seconds` before each word. A
+    function that calls `request.on_text` itself decides alone what is streamed.
     """
 
-    def __init__(self, scripts: Mapping[str, Script], *, name: str = "scripted:model") -> None:
-        self.scripts, self.name = scripts, name
+    streams = True
+
+    def __init__(
+        self,
+        scripts: Mapping[str, Script],
+        *,
+        name: str = "scripted:model",
+        word_seconds: float = 0,
+    ) -> None:
+        self.scripts, self.name, self.word_seconds = scripts, name, word_seconds
         self.requests: list[ModelRequest] = []
         """All that it has been asked."""
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Give the agent's next line. Raises `ModelError` if its script has none left."""
         self.requests.append(request)
+        if not (on_text := request.on_text):
+            return await self._reply(request)
+        has_streamed = False
+
+        def by_script(text: str) -> None:
+            nonlocal has_streamed
+            has_streamed = True
+            on_text(text)
+
+        reply = await self._reply(replace(request, on_text=by_script))
+        for word in () if has_streamed else re.findall(r"\S+\s*|\s+", reply.text or ""):
+            await asyncio.sleep(self.word_seconds)
+            on_text(word)
+        return reply
+
+    async def _reply(self, request: ModelRequest) -> ModelReply:
         line: Any = self._line(request)
         if callable(line):
             line = line(request)

@@ -94,6 +94,7 @@ class TurnInput(Wire):
     """The workflow is keeping the clock."""
     admit: str | None = None
     """An agent that was started directly, if that has yet to be allowed."""
+    stream: bool = False
 
     def brief(self) -> Self:
         tail = self.transcript.brief()
@@ -109,6 +110,12 @@ class TurnResult(Wire):
     """Fails the run, once the rest has been recorded."""
     brief_calls: list[str] = []
     """The ids of the reply's calls whose arguments are left out, since their steps have them."""
+    streamed: bool = False
+    """Viewers may be given the reply's text as deltas."""
+
+    @property
+    def is_cut(self) -> bool:
+        return any(isinstance(each, AssistantMessage) and each.cut for each in self.entries)
 
     def brief(self) -> Self:
         asking = {step.id: step for step in self.steps if step.ask}

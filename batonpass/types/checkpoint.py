@@ -34,6 +34,7 @@ class Origin(Wire):
     traceparent: str | None = None
     private: bool | None = None
     """Whether payloads are encrypted, once a client or a worker has said."""
+    stream: bool = False
 
 
 class Place(Wire):

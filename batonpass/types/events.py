@@ -1,6 +1,7 @@
 """What happens in a tree of agents, as `Run.events` yields it."""
 
 from datetime import datetime
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -16,8 +17,8 @@ from batonpass.types.usage import Usage
 
 __all__ = [
     "Decided", "Ended", "Escalated", "Event", "HandedOff", "MessageRead", "RequestOpened",
-    "SignalIgnored", "Stalled", "Started", "ToolEnded", "ToolStarted", "TurnEnded", "TurnStarted",
-    "Voted", "Waiting", "WasReset",
+    "SignalIgnored", "Stalled", "Started", "TextDelta", "TextReset", "ToolEnded", "ToolStarted",
+    "TurnEnded", "TurnStarted", "Voted", "Waiting", "WasReset",
 ]  # fmt: skip
 
 
@@ -76,6 +77,21 @@ class TurnStarted(BaseEvent):
     turn: int
 
 
+class TextDelta(BaseEvent):
+    """More of the reply, in a streamed run. Its id is that of the event before it."""
+
+    type: Literal["text_delta"] = tag("text_delta")
+    turn: int
+    text: str
+
+
+class TextReset(BaseEvent):
+    """Drop this turn's text so far, in a streamed run. Its id is that of the event before it."""
+
+    type: Literal["text_reset"] = tag("text_reset")
+    turn: int
+
+
 class TurnEnded(BaseEvent):
     """The model has replied, or the turn has failed with `error`."""
 
@@ -88,6 +104,10 @@ class TurnEnded(BaseEvent):
     compacted: bool = False
     """`text` is a summary of older turns, and the turn itself comes next."""
     error: str | None = None
+    streamed: bool = Field(default=False, exclude_if=not_)
+    """The turn's deltas, since its last reset, add up to `text`."""
+    cut: bool = Field(default=False, exclude_if=not_)
+    """The agent was stopped during a streamed reply, and `text` is as far as it had come."""
 
 
 class ToolStarted(BaseEvent):
@@ -185,6 +205,8 @@ Event = Annotated[
     | Waiting
     | HandedOff
     | TurnStarted
+    | TextDelta
+    | TextReset
     | TurnEnded
     | ToolStarted
     | ToolEnded

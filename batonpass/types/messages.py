@@ -37,6 +37,8 @@ class AssistantMessage(Wire):
     calls: list[Call] = []
     native: dict[str, Any] | None = None
     """Reasoning state that `model` wants echoed. Opaque to all but its provider."""
+    cut: bool = False
+    """The agent was interrupted in a streamed reply, and `text` is as far as it had come."""
 
     @property
     def digest(self) -> str:

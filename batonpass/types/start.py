@@ -49,6 +49,8 @@ class RunInput(Strict):
     """For every agent."""
     long_lived: StrictBool = False
     """After each answer, wait for the next message."""
+    stream: StrictBool = False
+    """Add each reply's text to the events while a model writes it. Children inherit it."""
     traceparent: Name | None = None
     private: StrictBool | None = None
     """Set by clients that know whether payloads are encrypted."""

@@ -53,6 +53,7 @@ class Turns:
             model_override=state.origin.model_override,
             timed=budget.budget_of(state.agent).max_seconds is not None,
             admit=_to_admit(state),
+            stream=state.origin.stream,
         )
         budget.turn_in_flight = True
         try:
@@ -71,6 +72,8 @@ class Turns:
             return execution.fail(f"turn {turn.turn}", cause_of(error))
         finally:
             budget.turn_in_flight = False
+        if result.is_cut and not state.interrupted:
+            return  # The run is stopping, and a retry must take this turn from its beginning.
         self._record(result)
         if result.failure:
             execution.fail(f"turn {turn.turn}", result.failure)

@@ -18,6 +18,7 @@ from batonpass.cli.following import follow
 from batonpass.cli.inputs import read_text
 from batonpass.cli.options import budget_of, budget_options, json_value, model_option
 from batonpass.cli.render.requests import print_request, wants_data
+from batonpass.cli.render.tree import Step, Tree
 from batonpass.cli.stuck import warn_if_no_worker
 from batonpass.cli.terminal import (
     asynchronous,
@@ -33,6 +34,7 @@ from batonpass.client.core.requests import deliver_answer
 from batonpass.client.run import Run
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import BatonpassError, ConfigError, Refused
+from batonpass.types.events import TurnEnded
 from batonpass.types.requests import Request
 from batonpass.worker.plugin import Plugin
 from batonpass.worker.script import own_queue, own_worker
@@ -52,6 +54,7 @@ INTERRUPTED = 130
 @click.option("--label", help="For finding the run and its requests.")
 @click.option("--priority", type=click.IntRange(1, 5), help="1 goes first when workers are busy.")
 @click.option("--metadata", callback=json_value, default="{}", metavar="JSON", help="For tools.")
+@click.option("--stream", is_flag=True, help="Print each reply while the model writes it.")
 @model_option
 @budget_options
 @json_option
@@ -73,7 +76,8 @@ async def run(
     if app and detach:
         raise click.UsageError("The worker of --app ends with this command, so it cannot --detach.")
     id = ids.checked_or_new(id)
-    fields = {name: options.pop(name) for name in ("user", "label", "priority", "metadata")}
+    same_names = "user", "label", "priority", "metadata", "stream"
+    fields = {name: options.pop(name) for name in same_names}
     fields |= {"conversation_id": options.pop("conversation"), "id": id}
     fields |= {"model_override": options.pop("model"), "budget": budget_of(options)}
     text = read_text(input)
@@ -107,7 +111,7 @@ async def _attend(run: Run[Any], as_json: bool, has_own_worker: bool) -> None:
     errors.print(harmless(f"Run {run.id}"), style="dim")
     id = shlex.quote(run.id)
     try:
-        await follow(run, errors, partial(_answer, run))
+        tree = await follow(run, errors, partial(_answer, run))
     except asyncio.CancelledError:
         again = f"To go on, repeat this command with `--id {id}`"
         how = again if has_own_worker else f"See `batonpass show {id}`"
@@ -116,10 +120,18 @@ async def _attend(run: Run[Any], as_json: bool, has_own_worker: bool) -> None:
     result = await run.result()
     if as_json:
         print_json(result)
-    elif result.output is not None:
+    elif result.output is not None and not _is_on_screen(result.output, tree):
         console.out(harmless(as_text(result.output)))
     if result.status == "incomplete":
         raise BatonpassError(f"The run is incomplete: {result.reason}")
+
+
+def _is_on_screen(output: Any, tree: Tree) -> bool:
+    """Whether the answer has just been streamed to the terminal that it would be printed on."""
+    ends = (step.last for step in reversed(tree.top[0].steps) if isinstance(step, Step))
+    turn = next((end for end in ends if isinstance(end, TurnEnded)), None)
+    was_streamed = turn is not None and turn.streamed and turn.text == output
+    return was_streamed and console.is_terminal and errors.is_terminal
 
 
 async def _answer(

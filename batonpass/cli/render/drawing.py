@@ -11,6 +11,7 @@ from batonpass.cli.render.tree import Branch, Step, Tree
 from batonpass.types import events
 
 NARROWEST = 30
+DRAFT_CHARS = 600
 
 
 def draw(tree: Tree, console: Console) -> list[Text]:
@@ -64,6 +65,9 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
             yield Text.assemble(lines.turn(ended), (cost, "dim"))
         case events.TurnStarted() as begun, _:
             yield Text.assemble((f"turn {begun.turn} ", "dim"), (f"running for {took}", "cyan"))
+            if step.draft:
+                is_long = len(step.draft) > DRAFT_CHARS
+                yield Text("…" * is_long + brief(step.draft[-DRAFT_CHARS:], DRAFT_CHARS))
         case events.ToolStarted() as begun, events.ToolEnded() as ended:
             call = lines.signature(begun.tool, begun.arguments)
             yield Text.assemble(f"{call} ", lines.outcome(ended), (f"  {took}", "dim"))

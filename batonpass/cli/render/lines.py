@@ -33,21 +33,21 @@ STYLES = {
 ENDINGS = {"done": "finishes", "asking": "asks back", "failed": "has failed"}
 
 
-def line(event: Event) -> Text:
-    """The event with its time and its agent, indented by its depth in the tree."""
+def line(event: Event, words: Text | None = None) -> Text:
+    """The event, or other words, with its time and its agent, indented by its depth."""
     return Text.assemble(
         (f"{event.at.astimezone():%H:%M:%S} ", "dim"),
         "  " * len(event.position),
         (brief(event.agent), "bold"),
         " ",
-        phrase(event),
+        words or phrase(event),
     )
 
 
 def is_worth_a_line(event: Event) -> bool:
     """A turn that only calls tools is not, because its calls have lines of their own."""
     if isinstance(event, events.TurnEnded):
-        return bool(event.error or event.text)
+        return bool(event.error or event.text or event.cut)
     return not isinstance(event, events.TurnStarted)
 
 
@@ -81,6 +81,10 @@ def phrase(event: Event) -> Text:
             return Text(f"takes over from {brief(event.from_agent)}")
         case events.TurnStarted():
             return Text(f"begins turn {event.turn}", "dim")
+        case events.TextDelta():
+            return Text(f"writes{_after_colon(event.text)}")
+        case events.TextReset():
+            return Text(f"begins turn {event.turn} again", "dim")
         case events.TurnEnded():
             return turn(event)
         case events.ToolStarted():
@@ -121,6 +125,8 @@ def turn(event: events.TurnEnded) -> Text:
         return Text.assemble(label, (f" failed: {cause(event.error)}", "red"))
     if event.compacted:
         return Text.assemble(label, ": summarises its older turns")
+    if event.cut:
+        return Text.assemble(label, (" was cut", "yellow"), _after_colon(event.text))
     names = brief(", ".join(call.name for call in event.calls))
     return Text.assemble(label, _after_colon(event.text), (f" → {names}" if names else "", "dim"))
 

@@ -16,7 +16,7 @@ def print_transcript(entries: Iterable[Entry]) -> None:
         elif isinstance(entry, AssistantMessage):
             agent = brief(entry.agent)
             if entry.text or not entry.calls:
-                _print(agent, entry.text, "bold")
+                _print(f"{agent} (cut)" if entry.cut else agent, entry.text, "bold")
             for call in entry.calls:
                 _print(f"{agent} calls {brief(call.name)} ({call.id})", call.arguments, "bold")
         elif isinstance(entry, ToolResult):

@@ -27,6 +27,8 @@ class Step:
     first: Event
     last: Event | None = None
     """None while it is open."""
+    draft: str = ""
+    """A streamed turn's text so far."""
 
     @property
     def seconds(self) -> float:
@@ -124,7 +126,7 @@ class Tree:
 
     def add(self, event: Event) -> None:
         branch = self._branch_for(event)
-        if not isinstance(event, FROM_MEMO):
+        if not isinstance(event, (*FROM_MEMO, events.TextDelta, events.TextReset)):
             branch.agent, branch.latest = event.agent, event
         match event:
             case events.Started() if branch.ended and branch.ended.status == "paused":
@@ -135,6 +137,10 @@ class Tree:
                 branch.steps.append(Step(event, event))
             case events.TurnStarted():
                 self._begin(branch, ("turn", event.turn), event)
+            case events.TextDelta():
+                branch.open["turn", event.turn].draft += event.text
+            case events.TextReset():
+                branch.open["turn", event.turn].draft = ""
             case events.TurnEnded():
                 self._end(branch, ("turn", event.turn), event)
             case events.ToolStarted():

@@ -14,6 +14,7 @@ from batonpass.client.core.lookup import found
 from batonpass.client.core.records import Record, attributes_of, decode, kind_of, payloads_in, read
 from batonpass.client.core.results import filled_in
 from batonpass.client.events.reader import EventReader, time_of
+from batonpass.store.envelope import draft_key
 from batonpass.types.errors import ConfigError
 from batonpass.types.events import Event
 from batonpass.types.result import Result
@@ -65,6 +66,11 @@ class Feed:
         self.ended_with: dict[int, str] = {}
         """The last execution of each child that has ended, by the child's key."""
         self._reader, self._last, self._lock = EventReader(run_id), 0, asyncio.Lock()
+
+    def take_draft_key(self) -> str | None:
+        """Call it once for each `turn_started` that is taken. None if that is not streamed."""
+        activity_id = self._reader.streamed_turns.popleft()
+        return activity_id and draft_key(self.execution, activity_id)
 
     async def open(self) -> None:
         self.opened = True

@@ -1,5 +1,6 @@
 """From one execution's history to events. It reads nothing else, so it also works on a file."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -64,6 +65,8 @@ class EventReader:
     def __init__(self, run_id: str) -> None:
         self.run_id, self.agent = run_id, ""
         self.position: list[int] = []
+        self.streamed_turns: deque[str | None] = deque()
+        """For each `turn_started` so far: its activity's id, or None if it is not streamed."""
         self._cancel_reason: str | None = None
         self._input: str | None = None
         """What the execution was started with, until a turn has read it."""
@@ -145,6 +148,7 @@ class EventReader:
             yield from self._switch(turn.caller.agent)
             yield from self._messages(turn)
             self._open[id] = thinking = events.TurnStarted(**self._here(), turn=turn.turn)
+            self.streamed_turns.append(body.activity_id if turn.stream else None)
             yield thinking
         elif name == TOOL.name:
             call = read(body.input, ToolInput)
@@ -196,6 +200,7 @@ class EventReader:
         for entry in result.entries:
             if isinstance(entry, AssistantMessage):
                 ended.model, ended.text, ended.calls = entry.model, entry.text, entry.calls
+                ended.streamed, ended.cut = result.streamed, entry.cut
             elif isinstance(entry, Summary):
                 ended.text, ended.compacted = entry.text, True
         yield ended

@@ -1,6 +1,7 @@
 """The event stream: the histories of a tree's executions, merged. It needs no worker.
 
 A child's events lie between the two entries with which its parent's history opens and closes it.
+In a streamed run, the text of open turns is added from the store whenever no history has news.
 """
 
 from collections.abc import AsyncGenerator, Iterator
@@ -10,8 +11,9 @@ from batonpass.client.core.connection import Connection
 from batonpass.client.core.executions import chain, last_execution
 from batonpass.client.events.bookmarks import BEGINNING, Bookmark, parse, spell
 from batonpass.client.events.feeds import Child, Feed, Reading
+from batonpass.client.events.texts import StreamedTurn, Texts
 from batonpass.types.errors import ConfigError, Refused, RunNotFound
-from batonpass.types.events import Event, RequestOpened
+from batonpass.types.events import Event, RequestOpened, TurnEnded, TurnStarted
 
 ROOT = ""
 """Stands for a root's first execution, which no parent names. Its bookmarks always name one."""
@@ -28,6 +30,8 @@ async def stream(
 ) -> AsyncGenerator[Event, None]:
     """The events until the tree has ended or, without `follow`, as far as it has come.
 
+    Only a viewer who follows is given text deltas.
+
     A payload that cannot be read raises `ConfigError`. If the caller passes a list as `unreadable`,
     the error is put there instead, and only that agent's events stop short.
     """
@@ -35,6 +39,11 @@ async def stream(
     root_id, position = address.root_id, address.position
     mark = parse(after) if after else Bookmark((await chain(client, root_id))[0], 0, {})
     reading = Reading(client, follow, unreadable)
+    texts, id = Texts(client.store, reading.changed), after or ""
+
+    def is_wanted(event: Event) -> bool:
+        return tuple(event.position[: len(position)]) == position
+
     try:
         root = Cursor(reading, root_id, ROOT, mark)
         while True:
@@ -43,26 +52,37 @@ async def stream(
                 if not (retry := await _retry_of(client, root_id, root.feed.execution)):
                     return
                 root = Cursor(reading, root_id, ROOT, Bookmark(retry, 0, {}))
-            elif event := await _take_earliest(root):
-                if tuple(event.position[: len(position)]) == position:
-                    yield event.model_copy(update={"id": spell(root.bookmark())})
+            elif taken := await _take_earliest(root):
+                event, turn = taken
+                if not is_wanted(event):
+                    continue
+                for text in texts.before(event, turn, id) if turn and follow else ():
+                    yield text
+                id = spell(root.bookmark())
+                yield event.model_copy(update={"id": id})
             elif follow:
+                turns = [c.turn for c in root.walk() if c.turn and is_wanted(c.turn.started)]
+                for text in texts.news(turns, id):
+                    yield text
                 await reading.wait()
             else:
                 return
     finally:
+        texts.close()
         for task in reading.polls:
             task.cancel()
 
 
-async def _take_earliest(root: "Cursor") -> Event | None:
-    """Take the earliest of the cursors' next events. Call `root.advance` first."""
+async def _take_earliest(root: "Cursor") -> tuple[Event, StreamedTurn | None] | None:
+    """Take the earliest of the cursors' next events, with the streamed turn that it falls in.
+
+    Call `root.advance` first.
+    """
     while True:
         ready = [cursor for cursor in root.walk() if cursor.event]
         cursor = min(ready, key=lambda each: each.feed.items[0].at, default=None)
-        if cursor is None:
+        if cursor is None or (event := cursor.event) is None:
             return None
-        event = cursor.event
         # A request comes through the root, and must not overtake the turn that led to it.
         if isinstance(event, RequestOpened) and event is not root.reading.checked:
             root.reading.checked = event
@@ -74,8 +94,9 @@ async def _take_earliest(root: "Cursor") -> Event | None:
                 ):
                     await asker.feed.read(wait=False)
             continue
+        before = cursor.turn
         cursor.take()
-        return event
+        return event, cursor.turn or before
 
 
 class Cursor:
@@ -88,6 +109,8 @@ class Cursor:
         """The execution with which a child ended, if its parent's history says so yet."""
         self.taken = 0
         self.children: dict[int, Cursor] = {}
+        self.turn: StreamedTurn | None = None
+        """The streamed turn that is open at this place."""
 
     @property
     def event(self) -> Event | None:
@@ -102,7 +125,12 @@ class Cursor:
     def take(self) -> None:
         item = self.feed.items.popleft()
         self.taken += 1
-        if isinstance(item, Child) and item.ended:
+        if isinstance(item, TurnStarted):
+            key = self.feed.take_draft_key()
+            self.turn = StreamedTurn(key, item) if key else None
+        elif isinstance(item, TurnEnded):
+            self.turn = None
+        elif isinstance(item, Child) and item.ended:
             del self.children[item.key]
         elif isinstance(item, Child):
             mark = self._mark.children.get(item.key, BEGINNING)

@@ -26,6 +26,8 @@ async def prune(client: Connection, older_than: timedelta, dry_run: bool) -> Pru
         raise Refused("The age of the payloads to prune must not be negative.")
     began = datetime.now(UTC)
     keep = {key async for key in _needed(client)}
+    if not dry_run:
+        await client.store._drafts.delete_abandoned()
     return await client.store.blobs.prune(keep, older_than + (datetime.now(UTC) - began), dry_run)
 
 

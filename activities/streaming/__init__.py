@@ -1,0 +1,1 @@
+"""Passing a reply on to its viewers while the model writes it."""
