@@ -71,6 +71,7 @@ nav:
           - guides/fastapi.md
           - guides/django.md
           - guides/conversation.md
+          - guides/streaming.md
           - guides/chat-approvals.md
           - guides/money.md
           - testing.md
