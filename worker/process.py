@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from temporalio.runtime import Runtime
@@ -14,14 +15,19 @@ from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_s
 if sys.platform == "win32":
     from asyncio import new_event_loop
 else:
+    import resource
+
     from uvloop import new_event_loop
 
 NATIVE_THREADS = "TOKIO_WORKER_THREADS"
+OPEN_FILES = 10_240
+"""Each model call holds a socket, and a process may start with a limit as low as 256."""
 
 
 def run_as_worker(main: Coroutine[Any, Any, None]) -> None:
     # What has been imported lives for ever, so no collection need look at it again.
     gc.freeze()
+    _allow_open_files()
     if NATIVE_THREADS not in os.environ:
         # More of the SDK's native threads would only take turns at the interpreter's lock.
         os.environ[NATIVE_THREADS] = "1"
@@ -33,3 +39,12 @@ def run_as_worker(main: Coroutine[Any, Any, None]) -> None:
         asyncio.Runner(loop_factory=new_event_loop) as runner,
     ):
         runner.run(main)
+
+
+def _allow_open_files() -> None:
+    if sys.platform != "win32":
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

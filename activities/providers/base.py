@@ -147,7 +147,9 @@ class HttpModel(ABC):
         headers.update(endpoint.headers)
         async with nullcontext(self._http_client) if self._http_client else pool() as client:
             try:
-                async with transport.post(client, endpoint.url, headers, content) as sent:
+                async with transport.post(
+                    client, endpoint.url, headers, content, is_watched=bool(request.on_text)
+                ) as sent:
                     if isinstance(sent, dict):
                         raw = self.read_whole(sent, body)
                     else:

@@ -10,6 +10,7 @@ import httpx
 from httpx_sse import EventSource
 
 from batonpass.activities.providers import failures
+from batonpass.activities.providers.batching import in_batches
 from batonpass.activities.providers.connections import TIMEOUT
 from batonpass.types.errors import ModelError
 
@@ -25,9 +26,17 @@ _HTTPX_DEFAULT_TIMEOUT = httpx.Timeout(5)
 
 @asynccontextmanager
 async def post(
-    client: httpx.AsyncClient, url: httpx.URL, headers: httpx.Headers, content: bytes
+    client: httpx.AsyncClient,
+    url: httpx.URL,
+    headers: httpx.Headers,
+    content: bytes,
+    *,
+    is_watched: bool = False,
 ) -> AsyncIterator[Events | dict[str, Any]]:
-    """The reply's events, or the whole reply, whichever the server chose to send."""
+    """The reply's events, or the whole reply, whichever the server chose to send.
+
+    `is_watched` means that a person sees each event as it comes, so none may be held back.
+    """
     # Someone who brings a client for its proxy does not mean to give a model five seconds.
     timeout = TIMEOUT if client.timeout == _HTTPX_DEFAULT_TIMEOUT else client.timeout
     async with (
@@ -36,7 +45,10 @@ async def post(
     ):
         kind = response.headers.get("content-type", "").lower()
         if response.is_success and EVENT_STREAM in kind:
-            async with aclosing(_events(chunks)) as events:
+            async with (
+                aclosing(chunks if is_watched else in_batches(chunks)) as read,
+                aclosing(_events(read)) as events,
+            ):
                 yield events
                 # A connection can be used again only if its response was read to the end.
                 with suppress(TimeoutError, httpx.HTTPError, ModelError):

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import httpx
 
-from batonpass.activities.providers import pool
+from batonpass.activities.providers import connections, pool
 from tests.activities.providers.conversation import asking
 
 
@@ -35,12 +35,17 @@ def test_a_model_outlives_an_event_loop(server):
     assert [asyncio.run(work()), asyncio.run(work())] == ["Hello.", "Hello."]
 
 
-async def test_the_pool_does_not_cap_simultaneous_calls(server):
-    everyone = threading.Barrier(110, timeout=60)
+async def test_the_pool_caps_neither_simultaneous_calls_nor_the_connections_that_it_keeps(
+    server, monkeypatch
+):
+    monkeypatch.setattr(connections.LIMITS, "keepalive_expiry", None)
+    everyone = threading.Barrier(140, timeout=60)
     server.respond = lambda request: str(everyone.wait())
     async with pool():
-        replies = await asyncio.gather(*(server.model().complete(asking()) for _ in range(110)))
-    assert len({reply.text for reply in replies}) == 110
+        for _ in range(2):
+            replies = await asyncio.gather(*(server.model().complete(asking()) for _ in range(140)))
+            assert len({reply.text for reply in replies}) == 140
+    assert server.connections == 140
 
 
 async def test_a_users_client_is_used_left_open_and_given_time(server, provider):
