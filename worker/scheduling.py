@@ -33,7 +33,8 @@ def direct_turns(config: worker.WorkerConfig, max_model_calls: int) -> int:
     if holds_back or config.get("tuner") or config.get("no_remote_activities"):
         return 0
     slots = config.get("max_concurrent_activities") or SDK_ACTIVITY_SLOTS
-    return min(max_model_calls // 8, slots // 4)
+    # A run gives its place back when it leaves the cache, although its turn goes on.
+    return min(max_model_calls // 8, slots // 4, config["max_cached_workflows"] // 8)
 
 
 @dataclass

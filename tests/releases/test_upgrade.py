@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from batonpass import RunFailed
+from tests.held import turn_of
 from tests.releases import shop
 from tests.releases.code import ROOT
 from tests.releases.visit import REFUNDED, start_list_answer_and_read
@@ -86,6 +87,44 @@ async def test_a_run_that_waits_on_an_old_worker_finishes_on_a_new_one(app, old)
     await run.approve(request.id)
     result = await run.result()
     assert (result.output, result.usage.tool_calls) == (REFUNDED, 3)
+    await client.store.close()
+
+
+async def test_turns_pass_between_old_and_new_workers_whichever_queue_they_were_on(app, old):
+    app.write("""
+        import asyncio, pathlib
+        from batonpass import Agent, Plugin, tool
+        from batonpass.testing import ScriptedModel, call
+
+        @tool(needs_approval=True)
+        def pay() -> str:
+            return "Paid."
+
+        async def think(request):
+            while not pathlib.Path("go").exists():
+                await asyncio.sleep(0.05)
+            return call("pay")
+
+        model = ScriptedModel({"A": [think, "Done."]})
+        plugin = Plugin([Agent("A", tools=[pay], model=model)], max_model_calls=4)
+    """)
+    client, runs, workers = await app.client(), [], []
+    for code, queue in ((old, client.task_queue), ({}, f"{client.task_queue}/turns")):
+        for worker in workers:
+            await app.kill(worker)
+        workers.append(await app.start(**code))
+        runs.append(await client.start("A", "Go"))
+        assert (await turn_of(runs[-1])).activity_options.task_queue.name == queue
+    (app.folder / "go").touch()
+    waiting = [(run, *await run.wait()) for run in runs]
+
+    await app.start(**old)
+    together = [await client.start("A", "Go") for _ in range(4)]
+    waiting += [(run, *await run.wait()) for run in together]
+    await app.kill(workers[-1])
+    for run, request in waiting:
+        await run.approve(request.id)
+    assert [(await run.result()).output for run, _ in waiting] == ["Done."] * 6
     await client.store.close()
 
 

@@ -1,13 +1,17 @@
 """Priority, fairness between labels, and the heartbeat timeout."""
 
+import asyncio
 import base64
 import json
+from contextlib import AsyncExitStack
 
 import pytest
 
 from batonpass import Agent, ConfigError, ModelError, Plugin, Refused, RunFailed, tool
 from batonpass.store.keys import VARIABLE
 from batonpass.testing import ScriptedModel, call
+from batonpass.worker.devserver import server
+from tests.haste import SERVER_SETTINGS
 from tests.held import Held, turn_of
 from tests.trees import count, histories
 from tests.waiting import eventually
@@ -64,6 +68,23 @@ async def test_another_label_or_a_higher_priority_passes_a_backlog(serve, option
 
 async def test_the_same_label_waits_behind_its_backlog(serve):
     assert await order_behind_a_backlog(serve, label="batch") >= 10
+
+
+class TestAServerWithNoneOfOurSettings:
+    @pytest.fixture
+    def temporal_address(self, monkeypatch):
+        monkeypatch.setattr(server, "DYNAMIC_CONFIG", SERVER_SETTINGS)
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            stack = AsyncExitStack()
+            yield runner.run(stack.enter_async_context(server.embedded_server())).address
+            runner.run(stack.aclose())
+
+    async def test_runs_work_and_priority_holds_but_labels_share_one_line(self, serve):
+        async with serve(TOP, model=ScriptedModel(script())) as client:
+            run = await client.start("Top", "Go", label="acme", priority=2)
+            assert (await run.result()).output == "Done."
+        assert await order_behind_a_backlog(serve, label="chat") >= 10
+        assert await order_behind_a_backlog(serve, label="batch", priority=1) <= 3
 
 
 async def test_children_and_later_executions_inherit_them(serve):
