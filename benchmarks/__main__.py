@@ -12,15 +12,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+import httpx
 
 from batonpass.worker.devserver.binary import temporal_binary
-from benchmarks import races, report, slow, solos
+from benchmarks import open_requests, races, report, slow, solos, workers
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
 
 RACES = {
-    "slow": slow.on_defaults,
-    "raised": slow.with_raised_limits,
+    "slow": slow.many_runs,
     "single": races.one_run,
     "throughput": races.many_runs,
     "throughput-chat": races.many_runs_on_chat,
@@ -30,6 +30,9 @@ RACES = {
 SOLOS = {
     "streams": slow.streams,
     "fairness": slow.fairness,
+    "backlog": workers.backlog,
+    "stopping": workers.stopping,
+    "requests": open_requests.list_and_answer,
     "help": solos.start_up,
     "answer": solos.answers,
     "length": solos.length,
@@ -103,7 +106,8 @@ async def _measure(
         TemporaryDirectory() as scratch,
         running([sys.executable, "-m", "benchmarks.model"], stdout=subprocess.PIPE) as model,
     ):
-        rig = Rig(model.stdout.readline().strip(), Path(scratch), contenders, **options)
+        http = httpx.AsyncClient(trust_env=False, timeout=30)
+        rig = Rig(model.stdout.readline().strip(), http, Path(scratch), contenders, **options)
         for name in scenarios:
             began = time.monotonic()
             try:
@@ -113,6 +117,7 @@ async def _measure(
                 traceback.print_exc()
                 failed.append(name)
             click.echo(f"({name} took {time.monotonic() - began:.0f} s)", err=True)
+        await http.aclose()
     return failed
 
 

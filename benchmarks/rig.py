@@ -7,16 +7,21 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+import httpx
 import psutil
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowHandle
 
 from batonpass import Client
+from batonpass.types.queues import turns_queue
 from batonpass.worker.devserver.server import EmbeddedServer, embedded_server
 from benchmarks.contenders import OURS, Contender
 from benchmarks.script import cue
@@ -26,6 +31,8 @@ T = TypeVar("T")
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 WARM_UP_TURNS, WARM_UP_SECONDS = 3, 120
+STARTS_AT_ONCE = 50
+"""The rest wait in this process. Among a thousand at once, a start could time out."""
 
 
 @contextmanager
@@ -37,6 +44,13 @@ def running(
             yield process
         finally:
             process.send_signal(stop)
+
+
+async def until(look: Callable[[], Awaitable[T]], is_wanted: Callable[[T], object]) -> T:
+    async with asyncio.timeout(WARM_UP_SECONDS):
+        while not is_wanted(found := await look()):
+            await asyncio.sleep(0.02)
+    return found
 
 
 def cpu_seconds(process: psutil.Process) -> float:
@@ -54,17 +68,31 @@ class Worker:
     model_seconds: Path
     """The agent `clocked` adds a line here for each model request."""
     metrics_url: str
+    _starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE))
 
     async def start(self, agent: str, prompt: str) -> WorkflowHandle[Any, Any]:
-        return await self.client.temporal.start_workflow(
-            "AgentRun",
-            {"agent": agent, "input": prompt},
-            id=f"run-{uuid.uuid4().hex[:16]}",
-            task_queue=self.client.task_queue,
-        )
+        async with self._starting:
+            return await self.client.temporal.start_workflow(
+                "AgentRun",
+                {"agent": agent, "input": prompt},
+                id=f"run-{uuid.uuid4().hex[:16]}",
+                task_queue=self.client.task_queue,
+            )
 
     async def run(self, agent: str, prompt: str, results: int) -> None:
         await finish(await self.start(agent, prompt), results)
+
+    def has_identity(self, identity: str) -> bool:
+        return identity.startswith(f"{self.process.pid}@")
+
+    async def polls_for_turns(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace="default",
+            task_queue=TaskQueue(name=turns_queue(self.client.task_queue)),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        described = await self.client.temporal.workflow_service.describe_task_queue(request)
+        return any(self.has_identity(each.identity) for each in described.pollers)
 
     def memory(self) -> int:
         return self.process.memory_info().rss
@@ -90,6 +118,7 @@ async def finish(handle: WorkflowHandle[Any, Any], results: int) -> None:
 @dataclass
 class Rig:
     model_url: str
+    http: httpx.AsyncClient
     scratch: Path
     contenders: list[Contender]
     smoke: bool
@@ -102,6 +131,21 @@ class Rig:
 
     def rounds(self, usual: int) -> range:
         return range(self.repeats or self.size(usual, 1))
+
+    async def open_replies(self) -> int:
+        """How many replies the model is sending now."""
+        return (await self.http.get(f"{self.model_url}/open")).json()
+
+    @asynccontextmanager
+    async def team(
+        self, name: str, count: int, settings: Mapping[str, str]
+    ) -> AsyncIterator[list[Worker]]:
+        """Like `heat`, with this many of batonpass's workers on one task queue."""
+        shared = {**settings, "BATONPASS_TASK_QUEUE": name}
+        async with self.heat(f"{name}-{count}", *[OURS] * count, settings=shared) as workers:
+            for worker in workers:  # Another worker may have taken its warm-up.
+                await until(worker.polls_for_turns, bool)
+            yield workers
 
     @asynccontextmanager
     async def heat(
@@ -137,7 +181,10 @@ class Rig:
         }
         command = [contender.python(), *contender.worker.split()]
         client = await Client.connect(
-            server.address, task_queue=queue, store=store, namespace="default"
+            server.address,
+            task_queue=environment["BATONPASS_TASK_QUEUE"],
+            store=store,
+            namespace="default",
         )
         with ExitStack() as stack:
             output = stack.enter_context(log.open("w"))
@@ -183,9 +230,11 @@ def _profiled(process: subprocess.Popen[str], file: Path) -> Iterator[None]:
     with running(command, stop=signal.SIGINT, stdout=subprocess.PIPE) as spy:
         if not spy.stdout.readline():
             raise RuntimeError("py-spy could not attach. It needs the right to trace a process.")
-        yield
-        spy.send_signal(signal.SIGINT)
-        spy.communicate()
+        try:
+            yield
+        finally:
+            spy.send_signal(signal.SIGINT)
+            spy.communicate()
 
 
 class Stopwatch:

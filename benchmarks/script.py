@@ -5,6 +5,7 @@ A prompt or a tool's result ends with a cue, and the model obeys the last cue of
     <<look N SIZE>>   call `lookup` N times, one a turn, for results of SIZE bytes
     <<fan N>>         call `helper` N times at once; each is a child that looks up once
     <<refund DEPTH>>  delegate DEPTH levels down, and call `refund` there
+    <<refunds N>>     call `refund` N times at once
     <<done N>>        answer with the sum of every such N in the request
 
 A prompt may begin with `<<slow MS WORDS>>`. Each reply then takes MS milliseconds, and the answer

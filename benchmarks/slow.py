@@ -6,20 +6,17 @@ from dataclasses import dataclass
 from random import Random
 from statistics import mean, median
 
-import httpx
-
 from benchmarks.contenders import CHAT, OURS, PEERS, Contender, raised, streaming
 from benchmarks.counters import Counters, read_counters
 from benchmarks.races import Work, lookups
 from benchmarks.report import Section, Target, figure, size, spread
-from benchmarks.rig import Rig, Stopwatch, Worker, finish
+from benchmarks.rig import STARTS_AT_ONCE, Rig, Stopwatch, Worker, finish
 from benchmarks.script import cue
 
 TOOL_TURNS, WORDS = 2, 240
-STARTED_AT_ONCE = 50
 
 
-def _prompt(seconds: float, tool_turns: int = TOOL_TURNS, words: int = WORDS) -> str:
+def slow_prompt(seconds: float, tool_turns: int = TOOL_TURNS, words: int = WORDS) -> str:
     return cue("slow", round(seconds * 1e3), words) + cue("look", tool_turns, 0)
 
 
@@ -29,25 +26,19 @@ class Lap:
     counters: Counters
 
 
-async def on_defaults(rig: Rig) -> Section:
-    return await _many_runs(rig, "slow", [each for each in rig.contenders if each.calls_a_model])
-
-
-async def with_raised_limits(rig: Rig) -> Section:
+async def many_runs(rig: Rig) -> Section:
+    """Everyone on their defaults, and then the peers with their limits raised."""
     peers = [raised(each) for each in rig.contenders if each in PEERS]
-    ours = [each for each in rig.contenders if each == OURS]
-    return await _many_runs(rig, "raised", [*ours, *peers, *map(streaming, peers)])
-
-
-async def _many_runs(rig: Rig, name: str, contenders: list[Contender]) -> Section:
+    contenders = [each for each in rig.contenders if each.calls_a_model]
+    contenders += [*peers, *map(streaming, peers)]
     runs, seconds = rig.runs or rig.size(300, 3), rig.size(8, 0.3)
-    work = Work("looker", _prompt(seconds), TOOL_TURNS, runs, runs)
+    work = Work("looker", slow_prompt(seconds), TOOL_TURNS, runs, runs)
     laps: dict[Contender, list[Lap]] = {each: [] for each in contenders}
     dice = Random(0)
-    for _ in rig.rounds(3):
+    for _ in rig.rounds(1):
         for contender in dice.sample(contenders, len(contenders)):
             # A server for each, since its counters do not say whose a request was.
-            async with rig.heat(name, contender, settings=CHAT) as [worker]:
+            async with rig.heat("slow", contender, settings=CHAT) as [worker]:
                 await lookups(1, runs=5, at_once=5).do(worker, [])
                 before = await read_counters(worker.metrics_url)
                 with Stopwatch(worker) as watch:
@@ -59,7 +50,7 @@ async def _many_runs(rig: Rig, name: str, contenders: list[Contender]) -> Sectio
     columns = ["Contender", "Time, s", "Requests a run", "Heartbeats among them"]
     columns += ["Billed actions a run", "Worker CPU, s", "Server CPU, s"]
     rows = [[contender.title, *_cells(own, runs)] for contender, own in laps.items()]
-    notes = [f"Rounds: {len(rig.rounds(3))}. The model's own time is {models_time:g} s."]
+    notes = [f"Rounds: {len(rig.rounds(1))}. The model's own time is {models_time:g} s."]
     if OURS not in laps:
         return Section(title, columns, rows, notes)
     requests = laps[OURS][-1].counters.requests.most_common()
@@ -96,17 +87,14 @@ def _targets(laps: dict[Contender, list[Lap]], runs: int, models_time: float) ->
 
 async def streams(rig: Rig) -> Section:
     runs, seconds, words = rig.runs or rig.size(1_000, 3), rig.size(48, 2), 2 * WORDS
-    work = Work("looker", _prompt(seconds, 0, words), 0, runs, runs)
+    work = Work("looker", slow_prompt(seconds, 0, words), 0, runs, runs)
     settings = CHAT | {"BENCH_MODEL_CALLS": str(runs)}
     most_open = most_memory = 0
-    async with (
-        rig.heat("streams", OURS, settings=settings) as [worker],
-        httpx.AsyncClient(trust_env=False, timeout=30) as http,
-    ):
+    async with rig.heat("streams", OURS, settings=settings) as [worker]:
         with Stopwatch(worker) as watch:
             working = asyncio.create_task(work.do(worker, []))
             while not (await asyncio.wait([working], timeout=0.5))[0]:
-                most_open = max(most_open, (await http.get(f"{rig.model_url}/open")).json())
+                most_open = max(most_open, await rig.open_replies())
                 most_memory = max(most_memory, worker.memory())
             working.result()
     columns = ["Streams open at once", "Worker's peak memory", "Time, s", "Worker CPU, s"]
@@ -119,7 +107,7 @@ async def streams(rig: Rig) -> Section:
 
 async def fairness(rig: Rig) -> Section:
     backlog, seconds = rig.runs or rig.size(2_000, 4), rig.size(8, 0.3)
-    prompt, remaining = _prompt(seconds), iter(range(backlog))
+    prompt, remaining = slow_prompt(seconds), iter(range(backlog))
 
     async def start_the_backlog() -> None:
         for _ in remaining:
@@ -132,7 +120,7 @@ async def fairness(rig: Rig) -> Section:
 
     async with rig.heat("fairness", OURS, settings=CHAT) as [worker]:
         quiet = await timed(label="chat")
-        await asyncio.gather(*(start_the_backlog() for _ in range(STARTED_AT_ONCE)))
+        await asyncio.gather(*(start_the_backlog() for _ in range(STARTS_AT_ONCE)))
         beside, urgent = await asyncio.gather(timed(label="chat"), timed(label="batch", priority=1))
         still_open = await worker.client.temporal.count_workflows("ExecutionStatus = 'Running'")
     rows = [

@@ -37,6 +37,8 @@ def reply_to(request: bytes, words: int) -> list[Part]:
             return [_call("lookup", left=left, size=size)]
         case "fan", [children]:
             return [_call("helper", input=HELPER_PROMPT) for _ in range(children)]
+        case "refunds", [calls]:
+            return [_call("refund") for _ in range(calls)]
         case "refund", [0]:
             return [_call("refund")]
         case "refund", [depth]:
