@@ -109,6 +109,7 @@ nav:
           - recovery.md
       - Operations:
           - production.md
+          - load.md
           - observability.md
           - store.md
           - encryption.md
