@@ -6,14 +6,17 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
+from batonpass.activities.context.files import ShownFiles
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.telemetry import spans
 from batonpass.activities.turn_hooks import or_fail
 from batonpass.agents.context import RunContext
 from batonpass.agents.model import Model, ModelReply, ModelRequest
+from batonpass.store.outages import StoreUnavailable
 from batonpass.types.activities import Caller
 from batonpass.types.base import explain
 from batonpass.types.errors import ModelError
@@ -42,6 +45,7 @@ class ModelCaller:
         # A deploy may have shortened the list.
         self.rank = min(self.attempt.notes.get("model", 0), len(self.models) - 1)
         self.model = self.models[self.rank]
+        self.files = ShownFiles(self.runtime.store, self.runtime.cache.file_memory)
 
     async def complete(self, request: ModelRequest, *, is_turn: bool = True) -> ModelReply:
         """Call the model, and then the `after_turn` hooks. A summary's call is not a turn.
@@ -52,12 +56,15 @@ class ModelCaller:
             async with self.runtime.model_calls:
                 started = time.monotonic()
                 with spans.chat(self.caller, self.model, request) as record:
-                    reply = await self._ask(request, is_turn)
+                    ask = partial(self._ask, is_turn=is_turn)
+                    reply = await self.files.complete(self.model, request, ask)
                     record(reply)
         except ModelError as error:
             if error.context_overflow:
                 raise
             raise self._failure(error, request.settings.max_attempts) from None
+        except StoreUnavailable:
+            raise
         except Exception as error:
             logger.exception("The model %s raised something other than ModelError", self.model.name)
             raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None

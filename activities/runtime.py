@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.providers import resolve
 from batonpass.activities.streaming.writer import DraftWriter
-from batonpass.agents.action import Action
+from batonpass.agents.action import Action, Held
 from batonpass.agents.agent import Agent
 from batonpass.agents.base_tool import BaseTool, ToolSource
 from batonpass.agents.builtin import write_artifact
 from batonpass.agents.context import RunContext
-from batonpass.agents.delegation import Bidirectional, ReturnToDelegator
+from batonpass.agents.delegation import ReturnToDelegator
 from batonpass.agents.hook_chain import HookChain
 from batonpass.agents.model import Model, ToolSpec
 from batonpass.agents.output import OutputType
@@ -66,17 +66,10 @@ class LoadedAgent:
                 self._source_tool_owners[tool] = self.owners[id(source)]
         return actions | {RETURN.name: RETURN} if caller.mode == "bidirectional" else actions
 
-    def specs(
-        self, actions: Mapping[str, Action], ctx: RunContext, *, has_artifacts: bool
-    ) -> list[ToolSpec]:
-        """What the model is shown. It changes at most once in a run, with the first artifact."""
-        has_artifacts = has_artifacts or write_artifact.name in actions
-        return [
-            action.spec_for(ctx, has_artifacts)
-            if isinstance(action, Bidirectional | ReturnToDelegator)
-            else action.spec
-            for action in actions.values()
-        ]
+    def specs(self, actions: Mapping[str, Action], ctx: RunContext, held: Held) -> list[ToolSpec]:
+        """What the model is shown. It changes with a run's first artifact, and its first file."""
+        held = Held(held.artifacts or held.files or write_artifact.name in actions, held.files)
+        return [action.spec_for(ctx, held) for action in actions.values()]
 
     def output_for(self, caller: Caller) -> OutputType | None:
         """A planner's `output_type` is for its final answer, and not for the tasks of its plan."""

@@ -14,10 +14,12 @@ from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.steps import invalid_arguments
 from batonpass.activities.telemetry import spans
 from batonpass.activities.tool_attempt import NOT_STARTED, ToolAttempt, describe, is_run_stopped
+from batonpass.activities.tool_files import with_files_stored
 from batonpass.agents.action import UnknownApprovers
 from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import Artifacts, ToolContext
 from batonpass.agents.values import at, same
+from batonpass.store.files import readable
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.approvers import NEEDS_NEWER_WORKER
 from batonpass.types.base import MAX_PAYLOAD_BYTES, digest
@@ -58,6 +60,7 @@ async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> Tool
         outcome.ask.argument_types = ready.tool.argument_types(values)
     with suppress(asyncio.CancelledError):  # The tool has run, so its outcome must be reported.
         await report_metrics(ready.loaded, ready.ctx, tool_seconds=time.monotonic() - started)
+    outcome = await with_files_stored(runtime.store, outcome)
     if len(outcome.encode()) > MAX_RESULT_BYTES:
         limit = f"{MAX_RESULT_BYTES // 2**20} MiB"
         return ToolOutcome(status="error", text=f"The call ran, but its result is over {limit}.")
@@ -151,10 +154,11 @@ async def _prepare(runtime: Runtime, call: ToolInput, attempt: Attempt) -> ToolA
     if not isinstance(tool, BaseTool):
         raise UnknownOnWorker(f"{call.tool} is no longer a tool of {loaded.agent.name}.")
     wanted = tool.wants_artifacts or loaded.hook("before_tool") or loaded.hook("after_tool")
+    artifacts = await runtime.cache.artifacts(call.artifacts if wanted else 0)
     ctx = ToolContext(
         **vars(runtime.context(call.caller)),
         idempotency_key=call.key,
-        artifacts=Artifacts(await runtime.cache.artifacts(call.artifacts if wanted else 0)),
+        artifacts=Artifacts(readable(runtime.store, artifacts)),
         decisions=call.decisions,
     )
     return ToolAttempt(runtime, loaded, tool, call, ctx, attempt)

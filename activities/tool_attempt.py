@@ -12,6 +12,7 @@ from temporalio.client import AsyncActivityCancelledError
 
 from batonpass.activities.attempts import Attempt, backoff, retryable
 from batonpass.activities.runtime import LoadedAgent, Runtime
+from batonpass.activities.tool_files import outcome_of
 from batonpass.agents.base_tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.agents.context import ToolContext, suspension_in
 from batonpass.agents.generators import run_generators
@@ -99,8 +100,9 @@ class ToolAttempt:
             result = await run_generators(result)
             preface = "The call ran, but its result is withheld. "
             replaced = await loaded.fire("after_tool", ctx, tool.name, values, result)
-            text = as_text(result if replaced is None else await run_generators(replaced))
-            return ToolOutcome(text=text, artifacts=ctx.artifacts._written)
+            if replaced is not None:
+                result = await run_generators(replaced)
+            return outcome_of(result, ctx.artifacts, was_replaced=replaced is not None)
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.common import RawValue
@@ -17,6 +18,7 @@ from batonpass.types.activities import ToolOutcome
 from batonpass.types.base import Wire, explain
 from batonpass.types.payloads import INLINE_BYTES, belongs_in_store, pack, pack_brief
 
+T = TypeVar("T")
 logger = logging.getLogger("batonpass.store")
 
 
@@ -38,7 +40,7 @@ async def store_result(input: DeferredInput, result: Wire, attempt: Attempt) -> 
     payload = pack_brief(result, pack(result))
     try:
         if belongs_in_store(payload.payload):
-            return await _uninterrupted(asyncio.create_task(input.encode(payload)))
+            return await uninterrupted(asyncio.create_task(input.encode(payload)))
         return await input.encode(payload)
     except ExternalStorageError as error:
         cause = _cause(error)
@@ -70,7 +72,7 @@ async def excusing_queries(store: Store, attempt: Attempt) -> AsyncIterator[None
         raise attempt.without_store(cause, delay=0) from None
 
 
-async def _uninterrupted(storing: asyncio.Task[EncodedResult]) -> EncodedResult:
+async def uninterrupted(storing: asyncio.Task[T]) -> T:
     """This does not hold a cancelled activity up: its wait for the store ends by itself."""
     while not storing.done():
         with suppress(asyncio.CancelledError):

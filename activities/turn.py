@@ -10,16 +10,17 @@ from temporalio.exceptions import ApplicationError
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.context import cuts
 from batonpass.activities.context.compaction import compact
+from batonpass.activities.context.earlier_files import of_earlier_runs
 from batonpass.activities.context.view import View
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.replies import read_reply
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
 from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.turn_hooks import before_turn, or_fail
-from batonpass.agents.action import Action
+from batonpass.agents.action import Action, Held
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
-from batonpass.agents.model import ModelRequest
+from batonpass.agents.model import ModelReply, ModelRequest
 from batonpass.types.activities import TurnInput, TurnResult
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import ConfigError, ModelError
@@ -80,11 +81,13 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
     if spawning and not attempt.notes.get("spawned"):
         await or_fail("on_spawn hook", loaded.fire("on_spawn", ctx))
         attempt.note(spawned=1)
+    earlier_files = await of_earlier_runs(model.runtime.store, turn, transcript)
+    held = Held(artifacts=turn.artifacts > 0, files=turn.has_files or bool(earlier_files))
     request = ModelRequest(
         agent=agent.name,
         instructions=await _instructions(loaded, ctx),
         messages=view.of(transcript),
-        tools=loaded.specs(actions, ctx, has_artifacts=turn.artifacts > 0),
+        tools=loaded.specs(actions, ctx, held),
         settings=agent.model_settings,
         output_schema=output.schema if output else None,
         memo=memo,
@@ -93,7 +96,7 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
         return await compact(model, request, turn, transcript, cut)
     sent = await before_turn(loaded, ctx, request)
     try:
-        reply = await model.complete(sent)
+        reply = await _complete(model, sent, transcript)
     except ModelError as overflow:
         if cut := cuts.for_overflow(transcript):
             return await compact(model, request, turn, transcript, cut)
@@ -103,7 +106,23 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
     if sent is not request:
         # A tool that a hook has taken out of the request cannot be called.
         actions = {spec.name: actions[spec.name] for spec in sent.tools if spec.name in actions}
-    return await read_reply(loaded, actions, ctx, turn, transcript, reply, model.model.name)
+    result = await read_reply(loaded, actions, ctx, turn, transcript, reply, model.model.name)
+    if isinstance(message := result.entries[0], AssistantMessage):
+        message.refused_files = model.files.refused
+    result.earlier_files = earlier_files
+    return result
+
+
+async def _complete(
+    model: ModelCaller, request: ModelRequest, transcript: Sequence[Entry]
+) -> ModelReply:
+    """If the context is too long and no turn is left to summarise, files are left out."""
+    while True:
+        try:
+            return await model.complete(request)
+        except ModelError:
+            if cuts.for_overflow(transcript) or not model.files.drop_largest():
+                raise
 
 
 def _takes_over(agent: str, entries: Sequence[Entry]) -> bool:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         RunFailed,
         RunNotFound,
     )
+    from batonpass.types.files import File
     from batonpass.types.requests import Answer
     from batonpass.worker.plugin import Plugin
     from batonpass.workflows.call import run_agent
@@ -53,6 +54,7 @@ _MODULES = {
     "types.approvers": "Approvers Person",
     "types.budget": "Budget",
     "types.errors": "BatonpassError ConfigError ModelError Refused RunFailed RunNotFound",
+    "types.files": "File",
     "types.requests": "Answer",
     "worker.plugin": "Plugin",
     "workflows.call": "run_agent",
@@ -61,8 +63,8 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 __all__ = [
     "Agent", "Answer", "Approvers", "BatonpassError", "Binding", "Budget", "Client", "ConfigError",
-    "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Refused", "Run",
-    "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext",
+    "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Refused",
+    "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext",
     "ToolError", "ask_person", "check_name", "group", "is_valid_name", "memory_tools",
     "read_artifact", "run_agent", "sanitize_name", "tool", "write_artifact",
 ]  # fmt: skip

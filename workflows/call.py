@@ -9,6 +9,7 @@ from temporalio.exceptions import ApplicationError
 
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import explain
+from batonpass.types.files import Attachment, File
 from batonpass.types.payloads import pack, unpack
 from batonpass.types.result import Result
 from batonpass.types.start import WORKFLOW, RunInput
@@ -20,12 +21,15 @@ async def run_agent(
 ) -> Result:
     """Run an agent as a child of the calling workflow. Its requests are answered at its own id.
 
-    `fields` are those of the run's input, such as `metadata`, `artifacts` and `budget`. If the
+    `fields` are those of the run's input, such as `metadata`, `files` and `budget`. If the
     run fails, this raises Temporal's `ChildWorkflowError`.
     """
     try:
         if isinstance(artifacts := fields.get("artifacts"), Mapping):
             fields["artifacts"] = [Artifact.of(*each) for each in artifacts.items()]
+        if files := fields.get("files"):
+            # A workflow cannot reach the store, so the bytes of a `File` travel in the input.
+            fields["files"] = [Attachment.of(f) if isinstance(f, File) else f for f in files]
         payload = pack(RunInput(agent=agent, input=input, **fields))
     except ValueError as error:
         # Any other kind of exception would fail the caller's workflow task for ever.

@@ -101,7 +101,7 @@ class AgentRun:
         self.approvals = approvals = Approvals(execution)
         budgets = Budgets(execution, tasks, is_suspended)
         self.transcript = transcript = Transcript(execution, budgets.rules)
-        self.turns = Turns(execution, budgets, transcript.rules)
+        self.turns = Turns(execution, budgets, transcript.rules, tasks.artifacts)
         self.steps = Steps(execution, approvals, budgets, tasks, transcript.rules)
         children = Children(
             execution, tasks, budgets, approvals, self.turns.refresh_profile, self.steps.guards.hold

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.common import RawValue
 
+from batonpass.activities.context.files import FileMemory
 from batonpass.store import Store
 from batonpass.store.segments import read_segments
 from batonpass.types.activities import ArtifactPage, TranscriptPage, TranscriptTail
@@ -49,6 +50,8 @@ class RunCache:
         self.store, self.max_bytes = store, max_bytes
         self._cached: OrderedDict[tuple[str | None, str], tuple[_Cached, int]] = OrderedDict()
         self._size = 0
+        self.file_memory = FileMemory(max_bytes // 4)
+        """A quarter, since a request also holds each file twice as base64."""
 
     async def transcript(self, tail: TranscriptTail) -> list[Entry]:
         cached = self._find("transcript")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from batonpass.activities.attempts import non_retryable
-from batonpass.activities.context.view import CONTINUE, OURS, View, last_summary
+from batonpass.activities.context.view import CONTINUE, OURS, View, as_message, last_summary
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.turn_hooks import before_turn
 from batonpass.agents.model import ModelRequest
@@ -17,6 +17,7 @@ from batonpass.types.messages import AssistantMessage, Entry, Summary, ToolResul
 SMALLEST_PIECE = 1000
 MAX_QUOTED_BYTES = 20_000
 MAX_NAMED_ARTIFACTS = 200
+MAX_KEPT_FILES = 10
 
 INSTRUCTIONS = (
     "Summarise this record of an agent's work, so that the agent can go on without it. Keep what "
@@ -35,7 +36,7 @@ async def compact(
 ) -> TurnResult:
     """A turn's result that holds only a summary, so that the summary is never made twice."""
     earlier, start = last_summary(transcript)
-    older: list[Entry] = [UserMessage(text=earlier.text, by=OURS)] if earlier else []
+    older: list[Entry] = [as_message(earlier)] if earlier else []
     older += (entry for entry in transcript[start:cut] if not isinstance(entry, Summary))
     request = replace(
         request, instructions=INSTRUCTIONS, messages=View().of(older), tools=(), output_schema=None
@@ -52,6 +53,8 @@ async def compact(
         *_inventory(await model.runtime.cache.artifacts(turn.artifacts)),
     ]
     summary = Summary(text="\n\n".join(parts), keep=len(transcript) - cut)
+    summary.files = [file for each in older if each.role == "user" for file in each.files]
+    del summary.files[:-MAX_KEPT_FILES]
     return TurnResult(entries=[summary])
 
 
@@ -96,8 +99,7 @@ def _render(entry: Entry) -> str:
     if isinstance(entry, AssistantMessage):
         calls = (f"{entry.agent} called {call.name}({call.arguments})" for call in entry.calls)
         return "\n".join([*([f"{entry.agent}: {entry.text}"] if entry.text else []), *calls])
+    text = "\n".join([entry.text, *(f"[File {file.label}]" for file in entry.files)])
     if isinstance(entry, ToolResult):
-        return f"{'Error' if entry.is_error else 'Result'} of {entry.name}: {entry.text}"
-    return (
-        entry.text if isinstance(entry, UserMessage) and entry.by == OURS else f"User: {entry.text}"
-    )
+        return f"{'Error' if entry.is_error else 'Result'} of {entry.name}: {text}"
+    return text if isinstance(entry, UserMessage) and entry.by == OURS else f"User: {text}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from batonpass.types.files import MAX_TEXT_CHARS
 from batonpass.types.messages import Call, Entry, Message, Summary, ToolResult, UserMessage
 
 OURS = "batonpass"
@@ -9,6 +10,8 @@ OURS = "batonpass"
 
 CONTINUE = UserMessage(text="Continue.", by=OURS)
 _WAS_CUT = UserMessage(text="You were interrupted, and your reply stopped there.", by=OURS)
+FILE_CHARS = 6_000
+"""What an image or a PDF counts as. Providers charge about this for an image or a page."""
 _NO_RESULT = "The run stopped before this call's result was recorded."
 
 
@@ -27,7 +30,7 @@ class View:
         # A shorter transcript comes from an attempt that Temporal has given up on.
         if len(transcript) < self._read or any(entry.role == "summary" for entry in news):
             summary, start = last_summary(transcript)
-            self._messages = [UserMessage(text=summary.text, by=OURS)] if summary else []
+            self._messages = [as_message(summary)] if summary else []
             self.size = len(summary.text) if summary else 0
             self._waiting, news = {}, transcript[start:]
         for entry in news:
@@ -61,10 +64,17 @@ class View:
         ]
 
 
+def as_message(summary: Summary) -> UserMessage:
+    return UserMessage(text=summary.text, by=OURS, files=summary.files)
+
+
 def size_of(entry: Entry) -> int:
     if entry.role == "assistant":
         return len(entry.text) + sum(len(call.name) + len(call.arguments) for call in entry.calls)
-    return 0 if entry.role == "summary" else len(entry.text)
+    if entry.role == "summary":
+        return 0
+    files = (min(file.size, MAX_TEXT_CHARS) if file.is_text else FILE_CHARS for file in entry.files)
+    return len(entry.text) + sum(files)
 
 
 def last_summary(transcript: Sequence[Entry]) -> tuple[Summary | None, int]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import mcp_types as types
+from pydantic import ValidationError
 
 from batonpass.activities.mcp.elicitation import Questions
 from batonpass.activities.mcp.pool import Pool
@@ -17,6 +18,7 @@ from batonpass.agents.base_tool import BaseTool, ToolError, ToolOptions
 from batonpass.agents.context import RunContext, ToolContext
 from batonpass.agents.model import ToolSpec
 from batonpass.types.artifacts import as_text
+from batonpass.types.files import File
 from batonpass.types.requests import Ask
 
 
@@ -93,12 +95,15 @@ def _says(text: str, value: Any) -> bool:
 
 
 def _read(block: types.ContentBlock, name: str, ctx: ToolContext) -> str:
-    """The block as a model reads it. What is not text is kept as an artifact."""
+    """The block as a model reads it. What is not text becomes a file of the run."""
     if block.type == "resource_link":
         return f"[{block.name}: {block.uri}]"
     content: Any = block.resource if block.type == "resource" else block
     if hasattr(content, "text"):
         return str(content.text)
-    data = content.blob if block.type == "resource" else content.data
-    ctx.artifacts.write(name, base64.b64decode(data))
+    data = base64.b64decode(content.blob if block.type == "resource" else content.data)
+    try:
+        ctx.artifacts._show(File(name=name, data=data, media_type=content.mime_type or ""))
+    except ValidationError:  # It is empty or too large, or its media type is malformed.
+        ctx.artifacts.write(name, data)
     return f"[{content.mime_type or 'Binary content'}, saved as the artifact {name}]"

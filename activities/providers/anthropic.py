@@ -7,12 +7,14 @@ from typing import Any
 
 from batonpass.activities.providers import failures
 from batonpass.activities.providers.base import Body, HttpModel
+from batonpass.activities.providers.files import Base64, is_image
 from batonpass.activities.providers.history import Item, Result
 from batonpass.activities.providers.reply import RawReply
 from batonpass.activities.providers.schemas import Schema
 from batonpass.activities.providers.transport import Events
 from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ModelError
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
@@ -64,18 +66,22 @@ class Anthropic(HttpModel):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
 
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]:
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]:
         blocks: list[Item] = [
             {
                 "type": "tool_result",
                 "tool_use_id": result.call_id,
-                "content": result.text,
+                "content": [{"type": "text", "text": result.text}, *map(_file, result.files)]
+                if result.files
+                else result.text,
                 "is_error": result.is_error,
             }
             for result in results
         ]
         blocks += [{"type": "text", "text": text} for text in texts]
-        return [{"role": "user", "content": blocks}]
+        return [{"role": "user", "content": [*blocks, *map(_file, files)]}]
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
         uses = [
@@ -124,6 +130,11 @@ class Anthropic(HttpModel):
 
     def read_whole(self, reply: Item, body: Body) -> RawReply:
         return _reply(reply, reply["content"], reply.get("usage") or {})
+
+
+def _file(file: Attachment) -> Item:
+    source = {"type": "base64", "media_type": file.media_type, "data": Base64(file)}
+    return {"type": "image" if is_image(file) else "document", "source": source}
 
 
 def _reply(message: Item, blocks: list[Item], usage: Item) -> RawReply:

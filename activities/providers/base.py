@@ -12,11 +12,14 @@ import httpx
 from batonpass.activities.providers import deltas, failures, schemas, transport
 from batonpass.activities.providers.connections import pool
 from batonpass.activities.providers.endpoint import Endpoint
+from batonpass.activities.providers.files import LIMITS, with_files
 from batonpass.activities.providers.history import History, Item, Result, encode
 from batonpass.activities.providers.presets import PRESETS
 from batonpass.activities.providers.reply import RawReply
+from batonpass.agents.file_limits import FileLimits
 from batonpass.agents.model import ModelReply, ModelRequest
 from batonpass.types.errors import ConfigError, ModelError
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
 
 Body = dict[str, Any]
@@ -67,6 +70,8 @@ class HttpModel(ABC):
         if not self.model:
             raise ConfigError(f"The model has no name. Write {self._provider}:MODEL.")
         self._preset = PRESETS[self._provider].for_model(self.model)
+        self.file_limits = LIMITS.get(self._provider, FileLimits())
+        """Which files this model is shown. Set it where a server takes more, or less."""
         self._api_key = api_key
         self._base_url = base_url
         self._http_client = http_client
@@ -106,7 +111,9 @@ class HttpModel(ABC):
         """The request without its transcript. Fields that are None are left out."""
 
     @abstractmethod
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]: ...
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]: ...
 
     @abstractmethod
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]: ...
@@ -139,7 +146,7 @@ class HttpModel(ABC):
         # With the messages as the last field, the history's bytes go in before its closing "]}".
         opening = body.pop(self.messages_field, [])
         head = encode(body | {self.messages_field: opening})[:-2] + (b"," if opening else b"")
-        content, digest = history.between(head, b"]}"), history.digest()
+        content, digest = with_files(history.between(head, b"]}"), request), history.digest()
 
         accept = transport.EVENT_STREAM if body.get("stream") else "application/json"
         headers = httpx.Headers({"Content-Type": "application/json", "Accept": accept})

@@ -8,12 +8,14 @@ from typing import Any
 
 from batonpass.activities.providers import failures
 from batonpass.activities.providers.base import Body, HttpModel
+from batonpass.activities.providers.files import Base64, is_image, pdf_name
 from batonpass.activities.providers.history import Item, Result, is_object
 from batonpass.activities.providers.presets import NO_SIGNATURE
 from batonpass.activities.providers.reply import RawReply, Stop, output_tokens
 from batonpass.activities.providers.schemas import Schema
 from batonpass.activities.providers.transport import DONE, Events
 from batonpass.agents.model import ModelRequest
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
@@ -49,13 +51,21 @@ class OpenAIChat(HttpModel):
             }
         return body
 
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]:
-        items = [
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]:
+        items: list[Item] = [
             {"role": "tool", "tool_call_id": result.call_id, "content": result.labelled}
             for result in results
         ]
         # As one message, since many chat templates insist that the roles alternate.
-        return [*items, {"role": "user", "content": "\n\n".join(texts)}] if texts else items
+        text, parts = "\n\n".join(texts), []
+        for result in results:
+            if result.files:
+                parts += [{"type": "text", "text": result.files_heading}, *map(_file, result.files)]
+        if texts and (parts or files):
+            parts += [{"type": "text", "text": text}, *map(_file, files)]
+        return [*items, {"role": "user", "content": parts or text}] if parts or texts else items
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
         reasoning = state["message"] if state else {}
@@ -103,6 +113,12 @@ class OpenAIChat(HttpModel):
             placeholder = {"data": NO_SIGNATURE, "format": "google-gemini-v1", "id": calls[0].id}
             return [{"type": "reasoning.encrypted", **placeholder}]
         return details
+
+
+def _file(file: Attachment) -> Item:
+    if is_image(file):
+        return {"type": "image_url", "image_url": {"url": Base64.url(file)}}
+    return {"type": "file", "file": {"filename": pdf_name(file), "file_data": Base64.url(file)}}
 
 
 @dataclass

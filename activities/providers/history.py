@@ -9,15 +9,17 @@ from typing import Any, Protocol
 
 from pydantic_core import from_json
 
+from batonpass.activities.providers.files import placeholder
 from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ModelError
+from batonpass.types.files import Attachment
 from batonpass.types.messages import AssistantMessage, Call, Message
 
 Item = dict[str, Any]
 
 EMPTY = "(empty)"
 """Stands in for blank text, which several providers refuse."""
-_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
+_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=placeholder)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Result:
     name: str
     text: str
     is_error: bool
+    files: Sequence[Attachment] = ()
 
     @property
     def labelled(self) -> str:
@@ -33,10 +36,17 @@ class Result:
         unmarked = self.is_error and not self.text.lower().startswith("error")
         return f"Error: {self.text}" if unmarked else self.text
 
+    @property
+    def files_heading(self) -> str:
+        """For the formats that take a tool's files only in a user's message."""
+        return f"The files that {self.name} returned in call {self.call_id}:"
+
 
 class Format(Protocol):
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]:
-        """All that comes between two of the assistant's messages."""
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]:
+        """All that comes between two of the assistant's messages. `files` go with the texts."""
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
         """One message. `state` is what its reply asked to have echoed, or None."""
@@ -62,6 +72,7 @@ class History:
         self._unanswered: list[Call] = []
         self._results: list[Result] = []
         self._texts: list[str] = []
+        self._files: list[Attachment] = []
 
     @classmethod
     def of(cls, request: ModelRequest, format: Format, origin: object, *, bound: bool) -> "History":
@@ -84,9 +95,12 @@ class History:
                 self._add_assistant(message)
             elif message.role == "tool":
                 call = self._unanswered.pop(0)
-                self._results.append(Result(call.id, call.name, text, message.is_error))
+                self._results.append(
+                    Result(call.id, call.name, text, message.is_error, message.files)
+                )
             else:
                 self._texts.append(text)
+                self._files += message.files
             self._messages.append(message)
 
     def between(self, before: bytes, after: bytes) -> bytes:
@@ -117,7 +131,7 @@ class History:
         self._unanswered = list(calls)
         self._add(self._user_turn())
         self._add(self._format.assistant_items(text, calls, state))
-        self._results, self._texts = [], []
+        self._results, self._texts, self._files = [], [], []
 
     def _wire_id(self, original: str) -> str:
         """Every provider accepts nine alphanumerics. Reasoning may refer to the original id."""
@@ -130,7 +144,7 @@ class History:
     def _user_turn(self) -> list[Item]:
         """The items since the assistant last spoke. There is always at least one."""
         texts = self._texts if self._texts or self._results else [EMPTY]
-        return self._format.user_items(self._results, texts)
+        return self._format.user_items(self._results, texts, self._files)
 
     def _add(self, items: list[Item]) -> None:
         self._encoded += encode(items)[1:-1] + b","
@@ -165,4 +179,4 @@ def encode(value: object) -> bytes:
 
 
 def _canonical(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True).encode()
+    return json.dumps(value, sort_keys=True, default=lambda data: data.file.id).encode()

@@ -13,10 +13,12 @@ from pydantic_core import to_jsonable_python
 
 from batonpass.activities.providers import failures, schemas
 from batonpass.activities.providers.endpoint import redact
+from batonpass.activities.providers.files import Base64, with_files
 from batonpass.activities.providers.history import History, Item, Result, encode
 from batonpass.activities.providers.reply import RawReply
 from batonpass.agents.model import ModelReply, ModelRequest
 from batonpass.types.errors import ConfigError, ModelError
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
@@ -67,7 +69,9 @@ class PydanticAI:
         # A new error, raised outside the handler, so that no chained one carries a secret.
         raise failures.for_history(self.name, redact(str(failure), self._secrets()), failure)
 
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]:
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]:
         parts = [
             {
                 "part_kind": "tool-return",
@@ -78,7 +82,12 @@ class PydanticAI:
             }
             for result in results
         ]
-        parts += [{"part_kind": "user-prompt", "content": text} for text in texts]
+        # Not every model of pydantic-ai's takes files in a tool's result.
+        prompts: list[Any] = [
+            [each.files_heading, *map(_file, each.files)] for each in results if each.files
+        ]
+        prompts += [*texts[:-1], [texts[-1], *map(_file, files)]] if files else texts
+        parts += [{"part_kind": "user-prompt", "content": each} for each in prompts]
         return [{"kind": "request", "parts": parts}]
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
@@ -119,7 +128,7 @@ class PydanticAI:
         if bound := "claude" in self.name.lower():
             origin += [instructions, encode([vars(tool) for tool in tools]).decode()]
         history = History.of(request, self, origin, bound=bound)
-        transcript, digest = history.between(b"[", b"]"), history.digest()
+        transcript, digest = with_files(history.between(b"[", b"]"), request), history.digest()
         parameters = models.ModelRequestParameters(
             instruction_parts=[messages.InstructionPart(instructions)] if instructions else None,
             function_tools=[
@@ -163,6 +172,10 @@ class PydanticAI:
         found = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
         found.append(getattr(getattr(self._model, "client", None), "api_key", ""))
         return [value for value in found if isinstance(value, str) and len(value) >= 8]
+
+
+def _file(file: Attachment) -> Item:
+    return {"kind": "binary", "media_type": file.media_type, "data": Base64(file)}
 
 
 def _is_call(part: Item) -> bool:

@@ -5,11 +5,13 @@ from typing import Any
 
 from batonpass.activities.providers import failures
 from batonpass.activities.providers.base import Body, HttpModel
+from batonpass.activities.providers.files import Base64, is_image, pdf_name
 from batonpass.activities.providers.history import Item, Result
 from batonpass.activities.providers.reply import RawReply, output_tokens
 from batonpass.activities.providers.schemas import Schema
 from batonpass.activities.providers.transport import Events
 from batonpass.agents.model import ModelRequest
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
 from batonpass.types.usage import Usage
 
@@ -52,12 +54,19 @@ class OpenAIResponses(HttpModel):
             }
         return body
 
-    def user_items(self, results: Sequence[Result], texts: Sequence[str]) -> list[Item]:
+    def user_items(
+        self, results: Sequence[Result], texts: Sequence[str], files: Sequence[Attachment]
+    ) -> list[Item]:
         outputs = [
-            {"type": "function_call_output", "call_id": result.call_id, "output": result.labelled}
+            {
+                "type": "function_call_output",
+                "call_id": result.call_id,
+                "output": _content(result.labelled, result.files),
+            }
             for result in results
         ]
-        return outputs + [{"type": "message", "role": "user", "content": text} for text in texts]
+        contents = [*texts[:-1], *(_content(text, files) for text in texts[-1:])]
+        return outputs + [{"type": "message", "role": "user", "content": each} for each in contents]
 
     def assistant_items(self, text: str, calls: Sequence[Call], state: Any) -> list[Item]:
         written = [
@@ -92,6 +101,16 @@ class OpenAIResponses(HttpModel):
 
     def read_whole(self, reply: Item, body: Body) -> RawReply:
         return _reply(reply, [], body.get("max_output_tokens"))
+
+
+def _content(text: str, files: Sequence[Attachment]) -> str | list[Item]:
+    return [{"type": "input_text", "text": text}, *map(_file, files)] if files else text
+
+
+def _file(file: Attachment) -> Item:
+    if is_image(file):
+        return {"type": "input_image", "image_url": Base64.url(file), "detail": "auto"}
+    return {"type": "input_file", "filename": pdf_name(file), "file_data": Base64.url(file)}
 
 
 def _reply(response: Item, finished: list[Item], cap: int | None) -> RawReply:

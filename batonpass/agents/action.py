@@ -142,6 +142,14 @@ async def _apply(rule: Callable[..., Any], values: Mapping[str, Any], ctx: RunCo
     return await invoke(rule, **(taken | {"ctx": ctx} if "ctx" in wanted else taken))
 
 
+@dataclass(frozen=True)
+class Held:
+    """What a run has that it could pass on. A tool offers to pass only what there is."""
+
+    artifacts: bool = False
+    files: bool = False
+
+
 class Action(ABC):
     """Something that a model can call."""
 
@@ -158,6 +166,10 @@ class Action(ABC):
     @property
     def has_approvers(self) -> bool:
         return self.approval.approvers is not None
+
+    def spec_for(self, ctx: RunContext, held: Held) -> ToolSpec:
+        """What the model is shown in this turn."""
+        return self.spec
 
     def argument_types(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A request's `argument_types`."""

@@ -42,7 +42,13 @@ def read_artifact(
     artifact = find(ctx.artifacts.versions, name, version)
     if artifact is None:
         raise ToolError(_not_found(name, version, ctx))
-    text, end = artifact.text, start + PAGE_CHARS
+    if (file := artifact.file) and not file.is_text:
+        ctx.artifacts._shown.append(file)
+        return ""
+    try:
+        text, end = file.decode(artifact.value) if file else artifact.text, start + PAGE_CHARS
+    except ValueError as error:
+        raise ToolError(f"{name} cannot be read: {error}.") from None
     more = f"\n[It has {len(text):,} characters. Go on with start={end}.]" if text[end:] else ""
     if start and start >= len(text):
         raise ToolError(f"It has only {len(text):,} characters. Omit start to read from the top.")

@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 from batonpass.agents.answer_types import reference
 from batonpass.types.artifacts import Artifact, ArtifactType
 from batonpass.types.base import explain
+from batonpass.types.files import Attachment, File
 from batonpass.types.requests import Ask, Decision, Question
 
 T = TypeVar("T")
@@ -52,12 +53,18 @@ class Artifacts(Mapping[str, Artifact]):
     def __init__(self, versions: Sequence[Artifact] = ()) -> None:
         self.versions = list(versions)
         self._written: list[Artifact] = []
+        self._shown: list[Attachment] = []
+        """The files that the model is to see with the tool's result."""
         self._latest = {artifact.name: artifact for artifact in versions}
 
     def write(self, name: str, value: Any, type: ArtifactType | None = None) -> None:
         """Add a version. The run gets it when the tool returns."""
         self._latest[name] = Artifact.of(name, value, type)
         self._written.append(self._latest[name])
+
+    def _show(self, file: File) -> None:
+        self.write(file.name, file)
+        self._shown.append(Attachment.of(file))
 
     def __getitem__(self, name: str) -> Artifact:
         return self._latest[name]

@@ -6,12 +6,18 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from batonpass.agents.action import Action
+from batonpass.agents.action import Action, Held
 from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext, seconds
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.names import check_name, resolve_name
-from batonpass.agents.own_parameters import OwnParameters, TaskText, offered_schema, optional
+from batonpass.agents.own_parameters import (
+    FILES_TO_PASS,
+    OwnParameters,
+    TaskText,
+    offered_schema,
+    optional,
+)
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Finish, HandOff, RunTasks
 
@@ -30,7 +36,9 @@ class BindingTool(Action):
         purpose = IN_BACKGROUND if binding.background else self.purpose
         description = f"{purpose.format(agent.name)} {agent.description}".strip()
         self.spec = ToolSpec(
-            name, binding.tool_description or description, offered_schema(self.parameters)
+            name,
+            binding.tool_description or description,
+            offered_schema(self.parameters, hidden=["artifacts"]),
         )
         self.approval.check(name, self.parameters.model_fields)
 
@@ -52,9 +60,16 @@ class Delegate(BindingTool):
 
     class parameters(OwnParameters):
         input: TaskText
+        artifacts: list[str] | None = optional(FILES_TO_PASS)
+
+    def spec_for(self, ctx: RunContext, held: Held) -> ToolSpec:
+        if not held.files:
+            return self.spec
+        return replace(self.spec, parameters=offered_schema(self.parameters))
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
-        return RunTasks(assignments=[self.binding._assign(values["input"])])
+        assignment = self.binding._assign(values["input"], artifacts=values.get("artifacts") or [])
+        return RunTasks(assignments=[assignment])
 
 
 class Bidirectional(BindingTool):
@@ -77,11 +92,11 @@ class Bidirectional(BindingTool):
             name: each for name, each in siblings.items() if name != binding.agent.name
         }
 
-    def spec_for(self, ctx: RunContext, has_artifacts: bool) -> ToolSpec:
+    def spec_for(self, ctx: RunContext, held: Held) -> ToolSpec:
         schema = offered_schema(
             self.parameters,
             choices={"return_to_agent": self._receivers(ctx)},
-            hidden=() if has_artifacts else ["artifacts"],
+            hidden=() if held.artifacts else ["artifacts"],
         )
         return replace(self.spec, parameters=schema)
 
@@ -158,10 +173,10 @@ class ReturnToDelegator(Action):
         offered_schema(parameters),
     )
 
-    def spec_for(self, ctx: RunContext, has_artifacts: bool) -> ToolSpec:
+    def spec_for(self, ctx: RunContext, held: Held) -> ToolSpec:
         schema = offered_schema(
             self.parameters,
-            hidden=() if has_artifacts else ["artifacts"],
+            hidden=() if held.artifacts else ["artifacts"],
             required=["is_task_complete"],
         )
         return replace(self.spec, parameters=schema)

@@ -28,10 +28,10 @@ def _holds_iterator(value: Any) -> bool:
         return True
     if isinstance(value, list | tuple):
         return any(map(_holds_iterator, value))
-    return any(map(_holds_iterator, _fields(value).values()))
+    return any(map(_holds_iterator, fields_of(value).values()))
 
 
-def _fields(value: Any) -> dict[Any, Any]:
+def fields_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, BaseModel):
         declared = type(value).model_fields
         excluded = {name for name, field in declared.items() if field.exclude}
@@ -61,7 +61,7 @@ class _Collector:
                 raise
         if isinstance(value, list | tuple):
             return [await self.collect(each) for each in value]
-        return {name: await self.collect(each) for name, each in _fields(value).items()}
+        return {name: await self.collect(each) for name, each in fields_of(value).items()}
 
     def _read(self, iterator: Iterator[Any]) -> list[Any]:
         items = []

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from batonpass.types.files import Attachment
 from batonpass.types.messages import Call, Message
 from batonpass.types.usage import Usage
 
@@ -55,6 +56,13 @@ class ModelRequest:
 
     It is None unless the run is streamed and the model has the attribute `streams = True`.
     """
+    _files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+
+    def read(self, file: Attachment) -> bytes:
+        """The bytes of one of the `files` of these messages. Only a model can read them."""
+        if file.id not in self._files:
+            raise LookupError(f"{file.name} is not loaded. Files are read only for a model's call.")
+        return self._files[file.id]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,6 +56,9 @@ def optional(description: str) -> Any:
     return Field(default=None, description=description, exclude_if=lambda value: value is None)
 
 
+FILES_TO_PASS = "Names of the files that the agent needs to see."
+
+
 @cache
 def _schema_text(parameters: type[BaseModel]) -> str:
     """Made once, because some schemas are needed in every turn, and as text, to be copied."""

@@ -8,13 +8,19 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from batonpass.agents.action import Action
+from batonpass.agents.action import Action, Held
 from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import guard_all
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.names import resolve_name
-from batonpass.agents.own_parameters import OwnParameters, TaskText, offered_schema, optional
+from batonpass.agents.own_parameters import (
+    FILES_TO_PASS,
+    OwnParameters,
+    TaskText,
+    offered_schema,
+    optional,
+)
 from batonpass.types.base import shorten
 from batonpass.types.requests import Ask
 from batonpass.types.steps import RunTasks
@@ -33,8 +39,14 @@ class TeamTool(Action):
             for name, each in members.items()
         )
         description = "\n".join([f"{self.purpose} The team:", *roster])
-        schema = offered_schema(self.parameters, choices={"agent": [*members]}, required=["agent"])
-        self.spec = ToolSpec(self.tool_name, description, schema)
+        self.spec = ToolSpec(self.tool_name, description, self._schema(hidden=["artifacts"]))
+
+    def spec_for(self, ctx: RunContext, held: Held) -> ToolSpec:
+        return replace(self.spec, parameters=self._schema(hidden=[])) if held.files else self.spec
+
+    def _schema(self, hidden: list[str]) -> dict[str, Any]:
+        choices = {"agent": [*self.members]}
+        return offered_schema(self.parameters, choices=choices, hidden=hidden, required=["agent"])
 
     @property
     def has_approvers(self) -> bool:
@@ -72,9 +84,11 @@ class GiveTask(TeamTool):
     class parameters(OwnParameters):
         agent: str | None = optional("The member's name.")
         prompt: TaskText
+        artifacts: list[str] | None = optional(FILES_TO_PASS)
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> RunTasks:
-        return RunTasks(assignments=[self.member(values.get("agent"))._assign(values["prompt"])])
+        member, artifacts = self.member(values.get("agent")), values.get("artifacts") or []
+        return RunTasks(assignments=[member._assign(values["prompt"], artifacts=artifacts)])
 
 
 class PlannedTask(OwnParameters):
@@ -82,6 +96,7 @@ class PlannedTask(OwnParameters):
     agent: str | None = optional("The member's name.")
     prompt: TaskText
     depends_on: list[str] = Field(default=[], description="Ids of tasks whose results it needs.")
+    artifacts: list[str] | None = optional(FILES_TO_PASS)
 
 
 class Plan(TeamTool):
@@ -116,7 +131,10 @@ class Plan(TeamTool):
             ) from None
         assignments = [
             self.member(task.agent)._assign(
-                task.prompt, task_id=task.id, depends_on=list(dict.fromkeys(task.depends_on))
+                task.prompt,
+                task_id=task.id,
+                depends_on=list(dict.fromkeys(task.depends_on)),
+                artifacts=task.artifacts or [],
             )
             for task in tasks
         ]

@@ -13,6 +13,7 @@ from batonpass.cli.terminal import harmless
 from batonpass.client.core.commands import build
 from batonpass.types.approvers import Person
 from batonpass.types.budget import Budget
+from batonpass.types.files import File
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +28,14 @@ force_option = click.option(
     is_flag=True,
     callback=lambda ctx, option, force: "warn" if force else "refuse",
     help="Go on even if the run's conversation has moved on.",
+)
+file_option = click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="PATH",
+    callback=lambda ctx, option, paths: [File.read(path) for path in paths],
+    help="An image, a PDF or another file to go with the text. Repeatable.",
 )
 
 

@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-from pydantic import ValidationError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
@@ -24,12 +23,14 @@ from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
 from batonpass.store import Pruned, Store
+from batonpass.store.files import load_file, store_artifacts, store_files
 from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Send
 from batonpass.types.errors import Refused
+from batonpass.types.files import Attachment, File
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import Message
 from batonpass.types.requests import Request, RequestKind
@@ -41,6 +42,7 @@ class StartOptions(TypedDict, total=False):
 
     id: str | None
     """Starting twice with one id gives the same run. By default it is random."""
+    files: Sequence[File]
     metadata: Mapping[str, Any]
     """JSON for tools, instructions and hooks, as `ctx.metadata`. Models never see it."""
     artifacts: Mapping[str, Any] | Sequence[Artifact]
@@ -102,18 +104,20 @@ class Client(Connection):
         """Say this in the conversation `conversation_id`, and give the run that will answer it.
 
         That is the conversation's open run, or else a new run of `agent`. Here `id` names the
-        message, so that a repeated call says it once. The other options are for a new run.
+        message, so that a repeated call says it once. `files` go with the text, and the other
+        options are for a new run.
         """
         fields: dict[str, Any] = {**options, "input": text}
         fields["input_id"] = fields.pop("id", None) or uuid.uuid4().hex
         output_type = _output_type(agent, fields)
         if not (conversation_id := fields.get("conversation_id")):
             raise Refused("Saying something needs a conversation_id.")
+        start = await self._input(agent, fields)
         try:
-            message = Send(text=text, id=fields["input_id"], reopen=True)
+            message = Send(text=text, files=start.files, id=fields["input_id"], reopen=True)
         except ValidationError as error:
             raise Refused(f"This cannot be said: {explain(error)}") from None
-        id = await Saying(self, conversation_id, message, self._input(agent, fields)).deliver()
+        id = await Saying(self, conversation_id, message, start).deliver()
         return Run(self, id, output_type, Address(id))
 
     def get(self, id: str, *, output_type: Any = None) -> Run[Any]:
@@ -155,6 +159,11 @@ class Client(Connection):
         """
         return await messages_of(self.store, id)
 
+    async def read_file(self, file: Attachment) -> File:
+        """One of the `files` of an event or a message, or an artifact's `file`, with its bytes."""
+        data = await load_file(self.store, file)
+        return File(name=file.name, data=data, media_type=file.media_type)
+
     async def resume(
         self,
         path: str | os.PathLike[str],
@@ -180,16 +189,15 @@ class Client(Connection):
     async def _start(self, agent: str | Named, fields: dict[str, Any]) -> Run[Any]:
         id = ids.checked_or_new(fields.pop("id", None))
         output_type = _output_type(agent, fields)
+        start = await self._input(agent, fields)
         try:
-            await launch(
-                self, id, self._input(agent, fields), WorkflowIDReusePolicy.REJECT_DUPLICATE
-            )
+            await launch(self, id, start, WorkflowIDReusePolicy.REJECT_DUPLICATE)
         except WorkflowAlreadyStartedError:
             # Raises if one of the user's own workflows has the id.
             await describe(self.temporal.get_workflow_handle(id))
         return Run(self, id, output_type, Address(id))
 
-    def _input(self, agent: str | Named, fields: dict[str, Any]) -> RunInput:
+    async def _input(self, agent: str | Named, fields: dict[str, Any]) -> RunInput:
         carrier: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(carrier)
         fields |= {
@@ -201,9 +209,12 @@ class Client(Connection):
         try:
             if isinstance(artifacts := fields.get("artifacts"), Mapping):
                 fields["artifacts"] = [Artifact.of(*each) for each in artifacts.items()]
-            return RunInput(**fields)
-        except ValidationError as error:
+            fields["files"] = await store_files(self.store, fields.get("files") or [])
+            run_input = RunInput(**fields)
+            run_input.artifacts = await store_artifacts(self.store, run_input.artifacts)
+        except ValueError as error:
             raise Refused(f"The run cannot start: {explain(error)}") from None
+        return run_input
 
 
 def _output_type(agent: str | Named, fields: dict[str, Any]) -> Any:

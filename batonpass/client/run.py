@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Collection, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import Any, Generic, Protocol, Self
@@ -18,6 +18,7 @@ from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
 from batonpass.client.core.results import result_of_run
 from batonpass.client.events.stream import stream
+from batonpass.store.files import store_files
 from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
 from batonpass.types.approvers import Person
@@ -25,6 +26,7 @@ from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.events import Event
+from batonpass.types.files import File
 from batonpass.types.messages import Entry
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
@@ -179,6 +181,7 @@ class Run(Generic[OutputT]):
         self,
         text: str,
         *,
+        files: Sequence[File] = (),
         wake: bool = True,
         withdraw: bool = False,
         id: str | None = None,
@@ -187,16 +190,19 @@ class Run(Generic[OutputT]):
         """Leave a message, which is read before the agent's next turn.
 
         Without `wake`, an idle agent stays idle. `withdraw` rejects the open requests of the
-        agent and those under it. A second message with one `id` is dropped.
+        agent and those under it. A second message with one `id` is dropped. With `files`, the
+        text may be empty.
         """
         fields = {"wake": wake, "withdraw": withdraw, "id": id or uuid.uuid4().hex, "by": by}
-        return await self._command("send", commands.build(Send, text=text, **fields))
+        stored = await store_files(self.client.store, files)
+        return await self._command("send", commands.build(Send, text=text, files=stored, **fields))
 
     async def spawn(
         self,
         agent: str | Named,
         input: str | None = None,
         *,
+        files: Sequence[File] = (),
         task_id: str | None = None,
         budget: Budget | None = None,
     ) -> "Run[Any]":
@@ -204,7 +210,8 @@ class Run(Generic[OutputT]):
         command = commands.build(
             Spawn,
             agent=getattr(agent, "name", agent),
-            input=input,
+            input=(input or None) if files else input,
+            files=await store_files(self.client.store, files),
             task_id=task_id or f"spawn-{uuid.uuid4().hex[:8]}",
             budget=budget or Budget(),
         )

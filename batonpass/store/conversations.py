@@ -1,6 +1,6 @@
 """Conversations: append-only lists of entries, each held by one run at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -80,6 +80,17 @@ class Conversations:
         return await self._database.read(
             lambda db: [self._envelope.decode(data) for data in db.scalars(first)]
         )
+
+    async def gather(self, find: Callable[[bytes], set[str]]) -> set[str]:
+        """All that `find` finds in the entries of every conversation."""
+        every = sa.select(_entries.c.data).execution_options(yield_per=100)
+
+        def work(db: sa.Connection) -> set[str]:
+            return {
+                each for data in db.scalars(every) for each in find(self._envelope.decode(data))
+            }
+
+        return await self._database.read(work)
 
     async def release(self, conversation: str, holder: str) -> None:
         """Free the conversation, if `holder` still holds it."""

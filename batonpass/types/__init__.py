@@ -9,6 +9,7 @@ from batonpass.types.artifacts import Artifact
 from batonpass.types.budget import Limit
 from batonpass.types.control import Receipt
 from batonpass.types.events import Event
+from batonpass.types.files import Attachment
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import (
     AssistantMessage,
@@ -27,6 +28,7 @@ from batonpass.types.usage import Usage
 __all__ = [
     "Artifact",
     "AssistantMessage",
+    "Attachment",
     "Call",
     "Decision",
     "Entry",

@@ -11,6 +11,7 @@ from batonpass.types.approvers import Approvers, Vote
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
+from batonpass.types.files import Attachments
 from batonpass.types.messages import AssistantMessage, Call, Entry, Segment
 from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest, WaitingHook
 from batonpass.types.steps import Mode, Step
@@ -88,6 +89,8 @@ class TurnInput(Wire):
     """Where this run's own messages begin."""
     artifacts: int = 0
     """How many the run holds."""
+    has_files: bool = False
+    """Some of them are files."""
     model: str | None = None
     model_override: str | None = None
     timed: bool = False
@@ -108,6 +111,8 @@ class TurnResult(Wire):
     profile: Profile = Profile()
     failure: str | None = None
     """Fails the run, once the rest has been recorded."""
+    earlier_files: Attachments = []
+    """With a run's first turn: those of its conversation, which become its artifacts."""
     brief_calls: list[str] = []
     """The ids of the reply's calls whose arguments are left out, since their steps have them."""
     streamed: bool = False
@@ -199,6 +204,8 @@ class ToolOutcome(Wire):
     signed_ask: Ask | None = None
     """In place of `ask` if it has approvers. A 0.1.0 workflow sees only the error beside it."""
     artifacts: list[Artifact] = []
+    files: Attachments = []
+    """Those that the model is to see with the text."""
     shown: JsonObject | None = None
     """With a request for approval: replaces the step's."""
     not_started: bool = False

@@ -1,15 +1,20 @@
 """Named, typed, versioned pieces of work that pass between agents by name."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, field_serializer, model_validator
 from pydantic_core import to_json, to_jsonable_python
 
 from batonpass.types.base import Json, Strict
+from batonpass.types.errors import Refused
+from batonpass.types.files import Attachment, File
 
 ArtifactType = Literal["text", "code", "json", "bytes"]
+
+FILE = "batonpass.file"
+"""A file's artifact travels as JSON with this one key, which 0.1.0 can read and pass on."""
 
 
 class Artifact(Strict):
@@ -25,8 +30,17 @@ class Artifact(Strict):
     """The agent, or nothing if the run was started with it."""
     task_id: str | None = None
 
+    _read_file: Callable[[Attachment], bytes] | None = PrivateAttr(default=None)
+
+    @field_serializer("type")
+    def _type_on_the_wire(self, type: ArtifactType) -> ArtifactType:
+        return "json" if self.is_file else type
+
     @model_validator(mode="after")
     def _content_fits_type(self) -> Self:
+        if self.file:
+            self.type = "bytes"
+            return self
         if self.type != "json" and not isinstance(self.content, str):
             raise ValueError(f'{self.type} content must be a string; or set "type": "json"')
         if self.type == "bytes":
@@ -36,14 +50,45 @@ class Artifact(Strict):
     @classmethod
     def of(cls, name: str, value: Any, type: ArtifactType | None = None) -> Self:
         """From a Python value, whose type says what kind of artifact it is."""
+        if isinstance(value, File):
+            return cls.of_file(Attachment.of(value.model_copy(update={"name": name})))
         if isinstance(value, bytes):
             return cls(name=name, type=type or "bytes", content=base64.b64encode(value).decode())
         type = type or ("text" if isinstance(value, str) else "json")
-        return cls(name=name, type=type, content=to_jsonable_python(value))
+        # The value may be a model's, which must not be able to name a stored file.
+        if _names_a_file(content := to_jsonable_python(value)):
+            raise ValueError(f'the key "{FILE}" is reserved for files')
+        return cls(name=name, type=type, content=content)
+
+    @classmethod
+    def of_file(cls, file: Attachment) -> Self:
+        """The artifact that a message's file becomes."""
+        return cls(name=file.name, content={FILE: file.model_dump(mode="json", exclude_none=True)})
+
+    @property
+    def is_file(self) -> bool:
+        """Whether this is a file, such as an image or a PDF."""
+        return _names_a_file(self.content)
+
+    @property
+    def file(self) -> Attachment | None:
+        """If this is a file: its media type, its size, and where its bytes are."""
+        return Attachment.model_validate(self.content[FILE]) if self.is_file else None
+
+    def _reading_with(self, read_file: Callable[[Attachment], bytes]) -> Self:
+        copy = self.model_copy()
+        copy._read_file = read_file
+        return copy
 
     @property
     def value(self) -> Any:
         """The content as a Python value: a string, bytes, or what the JSON holds."""
+        if file := self.file:
+            if file.data:
+                return file.data
+            if not self._read_file:
+                raise Refused(f"{self.name} is in the store. Read it with `Client.read_file`.")
+            return self._read_file(file)
         return base64.b64decode(self.content) if self.type == "bytes" else self.content
 
     @property
@@ -55,7 +100,12 @@ class Artifact(Strict):
     def label(self) -> str:
         """The name, type, version and maker, in one line."""
         maker = f", by {self.made_by}" if self.made_by else ""
-        return f"{self.name} ({self.type}, version {self.version}{maker})"
+        kind = file.media_type if (file := self.file) else self.type
+        return f"{self.name} ({kind}, version {self.version}{maker})"
+
+
+def _names_a_file(content: Any) -> bool:
+    return isinstance(content, dict) and content.keys() == {FILE}
 
 
 def find(artifacts: Iterable[Artifact], name: str, version: int | None = None) -> Artifact | None:

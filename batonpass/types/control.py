@@ -1,11 +1,12 @@
 """Driving a run from outside: each of these is both a signal and an update."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, model_validator
 
 from batonpass.types.base import Strict, Wire
 from batonpass.types.budget import Budget
+from batonpass.types.files import Attachments, SentFiles
 from batonpass.types.requests import Decision, Request
 
 MAX_MESSAGE_CHARS = 100_000
@@ -22,6 +23,7 @@ class InboxMessage(Wire):
     """A message in an inbox."""
 
     text: str
+    files: Attachments = []
     wake: bool = True
     by: str | None = None
     reopen: bool = False
@@ -35,7 +37,9 @@ class Once(Addressed):
 
 
 class Send(Once):
-    text: str = Field(min_length=1, max_length=MAX_MESSAGE_CHARS)
+    text: str = Field(max_length=MAX_MESSAGE_CHARS)
+    """It may be empty if there are files."""
+    files: SentFiles = []
     wake: StrictBool = True
     withdraw: StrictBool = False
     """Also reject the open requests of this agent and those under it."""
@@ -43,10 +47,17 @@ class Send(Once):
     reopen: StrictBool = False
     """As a signal to a run that has just answered and is ending, make it go on and read this."""
 
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.text or self.files):
+            raise ValueError("text: a message needs at least 1 character, or a file")
+        return self
+
 
 class Spawn(Addressed):
     agent: str = Field(min_length=1, max_length=200)
     input: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
+    files: SentFiles = []
     task_id: str | None = Field(default=None, min_length=1, max_length=100)
     """Spawning twice with one id gives the same agent."""
     budget: Budget = Budget()

@@ -9,6 +9,7 @@ from pydantic import Field
 from batonpass.types.approvers import Quorum, Vote
 from batonpass.types.base import Json, JsonObject, Wire, tag
 from batonpass.types.checkpoint import EndStatus
+from batonpass.types.files import Attachments, when_any
 from batonpass.types.messages import Call
 from batonpass.types.requests import Decision, Request
 from batonpass.types.result import TaskInfo
@@ -39,6 +40,7 @@ class Started(BaseEvent):
 
     type: Literal["started"] = tag("started")
     input: str | None = None
+    files: Attachments = []
     task_id: str | None = None
     mode: Mode | None = None
     resumed: bool = False
@@ -52,6 +54,7 @@ class MessageRead(BaseEvent):
 
     type: Literal["message"] = tag("message")
     text: str
+    files: Attachments = []
     by: str | None = None
 
 
@@ -103,6 +106,8 @@ class TurnEnded(BaseEvent):
     usage: Usage = Usage()
     compacted: bool = False
     """`text` is a summary of older turns, and the turn itself comes next."""
+    refused_files: Annotated[list[str], when_any()] = []
+    """The names of files that the provider refused, so that the model replied without them."""
     error: str | None = None
     streamed: bool = Field(default=False, exclude_if=not_)
     """The turn's deltas, since its last reset, add up to `text`."""
@@ -128,6 +133,7 @@ class ToolEnded(BaseEvent):
     status: Literal["ok", "error", "invalid", "asking", "unknown"]
     """`invalid`: it was turned down or stopped before it began. `unknown`: it may have run."""
     text: str = ""
+    files: Attachments = []
 
 
 class RequestOpened(BaseEvent):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from batonpass.types.base import Wire, digest, stored_as, tag
+from batonpass.types.files import Attachments, when_any
 
 
 class Call(Wire):
@@ -25,6 +26,8 @@ class UserMessage(Wire):
     role: Literal["user"] = tag("user")
     text: str
     by: str | None = None
+    files: Attachments = []
+    """The files that came with it."""
 
 
 class AssistantMessage(Wire):
@@ -39,6 +42,8 @@ class AssistantMessage(Wire):
     """Reasoning state that `model` wants echoed. Opaque to all but its provider."""
     cut: bool = False
     """The agent was interrupted in a streamed reply, and `text` is as far as it had come."""
+    refused_files: Annotated[dict[str, str], when_any()] = {}
+    """The files that `model` refused for this reply, and is not sent again: names, by their ids."""
 
     @property
     def digest(self) -> str:
@@ -53,6 +58,8 @@ class ToolResult(Wire):
     name: str
     text: str
     is_error: bool = False
+    files: Attachments = []
+    """The files that the tool returned."""
 
 
 class Summary(Wire):
@@ -61,6 +68,8 @@ class Summary(Wire):
     role: Literal["summary"] = tag("summary")
     text: str
     keep: int = 0
+    files: Attachments = []
+    """The latest files that people sent, which stay in view."""
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -9,6 +9,7 @@ from batonpass.types.artifacts import Artifact
 from batonpass.types.base import JsonObject, Strict, Wire
 from batonpass.types.budget import Budget, Share
 from batonpass.types.checkpoint import CHECKPOINT_VERSION, Checkpoint, Origin, Place
+from batonpass.types.files import SentFiles
 
 WORKFLOW = "AgentRun"
 MAX_METADATA_BYTES = 16 * 2**10
@@ -31,6 +32,8 @@ class RunInput(Strict):
     input: str | None = None
     input_id: Name | None = None
     """A message that is sent to the run with this id is a repeat of its input, and is dropped."""
+    files: SentFiles = []
+    """The model sees them with the input, and each becomes an artifact."""
     artifacts: list[Artifact] = Field(default=[], max_length=10_000)
     metadata: JsonObject = {}
     """For tools, predicates and hooks. Children inherit it, and models never see it."""
@@ -55,7 +58,7 @@ class RunInput(Strict):
     private: StrictBool | None = None
     """Set by clients that know whether payloads are encrypted."""
     checkpoint: Checkpoint | None = None
-    """Go on from here. Only `input`, `artifacts`, `budget` and `model_override` apply on top."""
+    """Go on from here. Only `input`, `files`, `artifacts`, `budget` and `model_override` apply."""
     task: Delegation | None = None
     """Set by a parent."""
 
@@ -69,7 +72,8 @@ class RunInput(Strict):
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        if not (self.checkpoint or self.long_lived or (self.input and self.input.strip())):
+        has_input = self.files or (self.input and self.input.strip())
+        if not (self.checkpoint or self.long_lived or has_input):
             raise ValueError("input: the text for the agent is missing or empty")
         if self.metadata and len(to_json(self.metadata)) > MAX_METADATA_BYTES:
             raise ValueError(f"metadata: more than {MAX_METADATA_BYTES} bytes; use an artifact")

@@ -6,6 +6,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 
 from batonpass.types.approvers import NEEDS_NEWER_WORKER, Approvers
 from batonpass.types.base import Json, JsonObject, Wire, tag
+from batonpass.types.files import Attachments
 from batonpass.types.requests import Ask, Decision
 
 Mode = Literal["delegate", "bidirectional", "spawned"]
@@ -14,6 +15,7 @@ Mode = Literal["delegate", "bidirectional", "spawned"]
 class StepResult(Wire):
     text: str = ""
     is_error: bool = False
+    files: Attachments = []
 
 
 class BaseStep(Wire):

@@ -40,10 +40,16 @@ def parse(body, headers):
             if block["type"] == "tool_result":
                 pairing.result(block["tool_use_id"])
                 text, failed = block["content"], block.get("is_error", False)
+                files = []
                 if isinstance(text, list):
-                    text = "".join(part["text"] for part in text)
+                    files = [_file(part) for part in text if part["type"] != "text"]
+                    text = "".join(part["text"] for part in text if part["type"] == "text")
                 require(text or not failed, "An error cannot be empty")
                 turns.append(Turn("tool", text, call_id=block["tool_use_id"], is_error=failed))
+                turns[-1].files = files
+            elif block["type"] in ("image", "document"):
+                pairing.settled()
+                turns[-1].files.append(_file(block))
             else:
                 pairing.settled()
                 turns.append(Turn("user", _text(block)))
@@ -85,6 +91,13 @@ def _text(block):
     require(block["type"] == "text", f"Unexpected block {block['type']!r}")
     require(block["text"].strip(), "Text content blocks must contain non-whitespace text")
     return block["text"]
+
+
+def _file(block):
+    source = block["source"]
+    is_pdf = source["media_type"] == "application/pdf"
+    require(block["type"] == ("document" if is_pdf else "image"), "The block's type is wrong")
+    return rules.parse_file(source["media_type"], source["data"])
 
 
 def _signature(body, index, thinking):

@@ -35,6 +35,9 @@ def parse(body, headers):
         if role == "assistant":
             turns.append(_assistant(message, model, pairing))
             continue
+        if role == "user" and isinstance(message["content"], list):
+            turns.append(_user_with_files(message["content"]))
+            continue
         require(isinstance(message["content"], str), "Invalid value for 'content'")
         if role == "system":
             instructions += message["content"]
@@ -44,6 +47,16 @@ def parse(body, headers):
     pairing.settled()
     require(turns, "'messages' must not be empty")
     return Request("chat", model, instructions, turns, tools, schema, body)
+
+
+def _user_with_files(parts):
+    turn = Turn("user", "\n\n".join(part["text"] for part in parts if part["type"] == "text"))
+    for part in parts:
+        if part["type"] == "image_url":
+            turn.files.append(rules.parse_data_url(part["image_url"]["url"], "image/"))
+        elif part["type"] != "text":
+            turn.files.append(rules.parse_data_url(part["file"]["file_data"], "application/pdf"))
+    return turn
 
 
 def _assistant(message, model, pairing):

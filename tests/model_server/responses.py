@@ -57,16 +57,30 @@ def parse(body, headers):
                 pairing.call(item["call_id"])
             case "function_call_output", _:
                 pairing.result(item["call_id"])
-                turns.append(Turn("tool", item["output"], call_id=item["call_id"]))
+                turns.append(_input("tool", item["output"], call_id=item["call_id"]))
             case "message", "assistant":
                 assistant().text += _text(item["content"], "output_text")
             case "message", "user":
                 pairing.settled()
-                turns.append(Turn("user", _text(item["content"], "input_text")))
+                turns.append(_input("user", item["content"]))
             case other:
                 raise rules.Invalid(f"Invalid item {other}")
     pairing.settled()
     return Request("responses", model, body.get("instructions", ""), turns, tools, schema, body)
+
+
+def _input(role, content, **fields):
+    if isinstance(content, str):
+        return Turn(role, content, **fields)
+    turn = Turn(role, **fields)
+    for part in content:
+        if part["type"] == "input_image":
+            turn.files.append(rules.parse_data_url(part["image_url"], "image/"))
+        elif part["type"] == "input_file":
+            turn.files.append(rules.parse_data_url(part["file_data"], "application/pdf"))
+        else:
+            turn.text += _text([part], "input_text")
+    return turn
 
 
 def _text(content, kind):

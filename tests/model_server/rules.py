@@ -1,5 +1,6 @@
 """The checks that the formats share, and the signatures that make reasoning checkable."""
 
+import base64
 import hashlib
 import json
 import re
@@ -42,6 +43,21 @@ def parse_arguments(text):
         raise Invalid("Failed to parse tool call arguments as JSON") from None
     require(isinstance(arguments, dict), "Tool call arguments must be an object")
     return arguments
+
+
+def parse_file(media_type, data):
+    """A file counts as corrupt if it has the word CORRUPT in it."""
+    known = r"image/(png|jpeg|gif|webp)|application/pdf"
+    require(re.fullmatch(known, media_type), f"Unsupported media type {media_type}")
+    content = base64.b64decode(data, validate=True)
+    require(b"CORRUPT" not in content, "The file could not be processed")
+    return media_type, content
+
+
+def parse_data_url(url, kind):
+    head, _, data = url.partition(";base64,")
+    require(head.startswith(f"data:{kind}"), f"Expected a data URL of {kind}")
+    return parse_file(head.removeprefix("data:"), data)
 
 
 def check_strict(schema):

@@ -29,6 +29,8 @@ class Turn:
     """Of the call that a `tool` turn answers."""
     is_error: bool = False
     """Only Anthropic's format has this flag."""
+    files: list[tuple[str, bytes]] = field(default_factory=list)
+    """The media type and the bytes of each."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from batonpass.types.artifacts import Artifact
 from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.files import Attachment
 
 PREVIEW_CHARS = 8_000
 PREVIEWS = 20
@@ -15,6 +16,7 @@ class ArtifactRules:
     def __init__(self, state: Checkpoint) -> None:
         self.state = state
         self.latest = {artifact.name: artifact for artifact in state.artifacts}
+        self.has_files = any(artifact.is_file for artifact in state.artifacts)
         self._bytes = self._measured = 0
 
     def _append(self, artifact: Artifact, at_least: int) -> Artifact:
@@ -22,6 +24,7 @@ class ArtifactRules:
         version = max(at_least, last.version + 1 if last else 1)
         self.latest[artifact.name] = artifact = artifact.model_copy(update={"version": version})
         self.state.artifacts.append(artifact)
+        self.has_files |= artifact.is_file
         return artifact
 
     def receive(self, artifact: Artifact) -> Artifact:
@@ -30,6 +33,15 @@ class ArtifactRules:
         if last and (last.type, last.content) == (artifact.type, artifact.content):
             return last
         return self._append(artifact, artifact.version)
+
+    def receive_files(self, files: Iterable[Attachment]) -> None:
+        """Take those that came with a message, so that tools and other agents can have them."""
+        for file in files:
+            self.receive(Artifact.of_file(file))
+
+    def receive_earlier_files(self, files: Iterable[Attachment]) -> None:
+        """Take those of the conversation's earlier runs, unless this run has their names."""
+        self.receive_files([file for file in files if file.name not in self.latest])
 
     def add(self, artifact: Artifact) -> Artifact:
         """Take one that was made here or by a child."""
@@ -77,11 +89,15 @@ class ArtifactRules:
 
 
 def present(text: str, artifacts: list[Artifact]) -> str:
-    """A task's input, followed by the artifacts that came with it."""
+    """A task's input, followed by the artifacts that came with it. Files are attached instead."""
     parts = [text]
-    for index, artifact in enumerate(artifacts):
+    for index, artifact in enumerate(each for each in artifacts if not each.is_file):
         content = artifact.text if index < PREVIEWS else ""
         if len(content) > PREVIEW_CHARS:
             content = f"{content[:PREVIEW_CHARS]}\n[Cut: it has {len(content):,} characters.]"
         parts.append(f"Artifact {artifact.label}:\n{content}".removesuffix(":\n"))
     return "\n\n".join(filter(None, parts))
+
+
+def files_among(artifacts: Iterable[Artifact]) -> list[Attachment]:
+    return [file for artifact in artifacts if (file := artifact.file)]

@@ -35,10 +35,11 @@ class Inbox:
     async def send(self, message: Send) -> Receipt:
         execution, withdrawing = self.execution, False
 
-        def change(state: Checkpoint, _: TaskRules) -> None:
+        def change(state: Checkpoint, tasks: TaskRules) -> None:
             nonlocal withdrawing
             if not rules.is_repeat(state, message):
                 rules.send(state, message)
+                tasks.artifacts.receive_files(message.files)
                 withdrawing = message.withdraw
 
         if execution.is_over and not message.to and not workflow.current_update_info():

@@ -7,6 +7,7 @@ from batonpass.types.checkpoint import Checkpoint, Task
 from batonpass.types.control import CLOSED, InboxMessage, Once, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.steps import Assignment
+from batonpass.workflows.artifacts.rules import ArtifactRules
 from batonpass.workflows.budget.rules import BudgetRules
 from batonpass.workflows.children import background
 from batonpass.workflows.children.rules import OPEN, TaskRules
@@ -46,7 +47,13 @@ def send(state: Checkpoint, message: Send) -> None:
     if len(state.inbox) >= CAPACITY:
         raise Refused(f"the inbox of {state.agent} is full ({CAPACITY} unread messages)")
     state.inbox.append(
-        InboxMessage(text=message.text, wake=message.wake, by=message.by, reopen=message.reopen)
+        InboxMessage(
+            text=message.text,
+            files=message.files,
+            wake=message.wake,
+            by=message.by,
+            reopen=message.reopen,
+        )
     )
     remember(state, message)
 
@@ -87,8 +94,10 @@ def spawn(tasks: TaskRules, command: Spawn, budget: BudgetRules | None) -> Task:
         long_lived=True,
         idle=True,
         stale=True,
-        inbox=[InboxMessage(text=command.input)] if command.input else [],
     )
+    if command.input or command.files:
+        child.inbox = [InboxMessage(text=command.input or "", files=command.files)]
+        ArtifactRules(child).receive_files(command.files)
     child.budget.of_run = command.budget
     task.checkpoint, task.delivered = child, True
     return task

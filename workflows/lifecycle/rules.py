@@ -21,7 +21,7 @@ from batonpass.types.requests import ApprovalsState, Ask
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 from batonpass.types.steps import RunTasks
-from batonpass.workflows.artifacts.rules import ArtifactRules, present
+from batonpass.workflows.artifacts.rules import ArtifactRules, files_among, present
 from batonpass.workflows.budget.rules import borrow
 from batonpass.workflows.children import background
 from batonpass.workflows.children.reports import as_left
@@ -57,11 +57,13 @@ def begin(start: RunInput, run_id: str, lineage: str) -> Checkpoint:
         _retry(state, start, run_id, lineage)
     held = ArtifactRules(state)
     artifacts = [held.receive(artifact) for artifact in start.artifacts]
-    if start.input:
-        text = held.cap(start.input, MAX_INPUT_CHARS, "input")
-        state.inbox.append(InboxMessage(text=present(text, artifacts)))
-    elif artifacts:
-        state.inbox.append(InboxMessage(text=present("", artifacts), wake=False))
+    held.receive_files(start.files)
+    if start.input or start.files or artifacts:
+        text = present(held.cap(start.input or "", MAX_INPUT_CHARS, "input"), artifacts)
+        files = [*files_among(artifacts), *start.files]
+        state.inbox.append(
+            InboxMessage(text=text, files=files, wake=bool(start.input or start.files))
+        )
     return state
 
 
@@ -105,7 +107,7 @@ def reopen(state: Checkpoint) -> None:
         entries = state.transcript.entries
         cut = state.unread_failure.at - state.transcript.offset
         read = (entry for entry in entries[cut:] if isinstance(entry, UserMessage))
-        state.inbox[:0] = [InboxMessage(text=message.text, by=message.by) for message in read]
+        state.inbox[:0] = [InboxMessage(text=m.text, by=m.by, files=m.files) for m in read]
         del entries[cut:]
         state.steps, state.unread_failure = state.unread_failure.steps, None
     for step in state.steps:

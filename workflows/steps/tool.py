@@ -162,7 +162,7 @@ class ToolStep:
         elif outcome.status == "failed":
             self.execution.fail(f"tool {step.name}", outcome.text)
         elif outcome.status != "unknown":
-            self.results.record(step, outcome.text, is_error=outcome.status == "error")
+            self.results.record(step, outcome.text, outcome.status == "error", outcome.files)
         elif step.idempotent and self.execution.aborted:
             step.in_flight = True  # A retry repeats it, under the same key.
         elif step.guarded:

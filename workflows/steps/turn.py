@@ -16,6 +16,7 @@ from batonpass.types.activities import (
 )
 from batonpass.types.checkpoint import Checkpoint, Profile
 from batonpass.types.messages import AssistantMessage
+from batonpass.workflows.artifacts.rules import ArtifactRules
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
@@ -32,6 +33,7 @@ class Turns:
     execution: Execution
     budgets: Budgets
     transcript: TranscriptRules
+    artifacts: ArtifactRules
 
     async def take(self) -> None:
         execution, state, budget = self.execution, self.execution.state, self.budgets.rules
@@ -49,6 +51,7 @@ class Turns:
             transcript=self.transcript.take_unsent(),
             base=(state.conversation and state.conversation.base) or 0,
             artifacts=len(state.artifacts),
+            has_files=self.artifacts.has_files,
             model=state.origin.model,
             model_override=state.origin.model_override,
             timed=budget.budget_of(state.agent).max_seconds is not None,
@@ -82,6 +85,7 @@ class Turns:
         state = self.execution.state
         self._adopt(result.profile)
         self.transcript.extend(result.entries)
+        self.artifacts.receive_earlier_files(result.earlier_files)
         self.execution.progressed = True
         state.steps = result.steps
         state.turn += result.usage.turns

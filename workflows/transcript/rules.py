@@ -32,7 +32,9 @@ class TranscriptRules:
             self.state.transcript.stored.append(segment)
 
     def read_inbox(self) -> None:
-        self.extend(UserMessage(text=each.text, by=each.by) for each in self.state.inbox)
+        self.extend(
+            UserMessage(text=each.text, by=each.by, files=each.files) for each in self.state.inbox
+        )
         self.state.inbox = []
 
     def add_results(self) -> None:

@@ -13,6 +13,7 @@ from batonpass.workflows.ui.markdown import block, text
 MAX_BYTES = 20_000
 MAX_REQUESTS = 10
 MAX_CHOICES = 5
+MAX_FILES = 10
 
 _HOW = "Choose **More Actions → Send a Signal → answer**, and paste this."
 _HOW_TO_SIGN = (
@@ -72,6 +73,9 @@ def _overview(state: Checkpoint, condition: str, reason: str | None) -> Iterator
         counts = ", ".join(f"{number:,} {status}" for status, number in tasks.items())
         uncounted = " (a task's usage is added when it stops)" if tasks["running"] else ""
         lines.append(f"Tasks: {counts}{uncounted}")
+    if names := list(dict.fromkeys(each.name for each in state.artifacts if each.is_file)):
+        more = f" and {len(names) - MAX_FILES:,} more" if names[MAX_FILES:] else ""
+        lines.append(f"Files: {', '.join(map(text, names[-MAX_FILES:]))}{more}")
     yield "  \n".join(lines)
     if reason:
         yield text(reason, 1_000)

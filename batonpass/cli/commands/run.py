@@ -16,7 +16,7 @@ from batonpass.cli.app import load
 from batonpass.cli.asking import ask, has_terminal
 from batonpass.cli.following import follow
 from batonpass.cli.inputs import read_text
-from batonpass.cli.options import budget_of, budget_options, json_value, model_option
+from batonpass.cli.options import budget_of, budget_options, file_option, json_value, model_option
 from batonpass.cli.render.requests import print_request, wants_data
 from batonpass.cli.render.tree import Step, Tree
 from batonpass.cli.stuck import warn_if_no_worker
@@ -45,6 +45,7 @@ INTERRUPTED = 130
 @click.command()
 @click.argument("agent")
 @click.argument("input")
+@file_option
 @click.option("--app", callback=load, metavar="APP", help="Bring a worker for APP, and a server.")
 @click.option("--detach", "-d", is_flag=True, help="Print the run's id, and leave it running.")
 @click.option("--id", help="If a run has this id, that one is followed instead.")
@@ -76,7 +77,7 @@ async def run(
     if app and detach:
         raise click.UsageError("The worker of --app ends with this command, so it cannot --detach.")
     id = ids.checked_or_new(id)
-    same_names = "user", "label", "priority", "metadata", "stream"
+    same_names = "files", "user", "label", "priority", "metadata", "stream"
     fields = {name: options.pop(name) for name in same_names}
     fields |= {"conversation_id": options.pop("conversation"), "id": id}
     fields |= {"model_override": options.pop("model"), "budget": budget_of(options)}

@@ -81,7 +81,7 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
             yield Text.assemble(asked, _answer(step, took), (needs, "yellow"))
         case events.Started() as started, _:
             verb = "resumes" if started.resumed else "starts"
-            yield Text.assemble((verb, "dim"), f": {brief(started.input)}" if started.input else "")
+            yield Text.assemble((verb, "dim"), lines.started_with(started))
         case events.HandedOff(), _:
             yield Text.assemble((brief(first.agent), "bold"), " ", lines.phrase(first))
         case events.Ended() as ended, _:

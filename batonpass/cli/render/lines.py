@@ -1,5 +1,6 @@
 """An event as one line. Whatever a model or a user wrote stays inside that line."""
 
+from collections.abc import Sequence
 from typing import Any, assert_never
 
 from pydantic_core import to_json
@@ -10,6 +11,7 @@ from batonpass.types import events
 from batonpass.types.approvers import Quorum
 from batonpass.types.artifacts import as_text
 from batonpass.types.events import Event
+from batonpass.types.files import Attachment
 from batonpass.types.requests import Decision
 
 BRIEF_CHARS = 100
@@ -47,7 +49,7 @@ def line(event: Event, words: Text | None = None) -> Text:
 def is_worth_a_line(event: Event) -> bool:
     """A turn that only calls tools is not, because its calls have lines of their own."""
     if isinstance(event, events.TurnEnded):
-        return bool(event.error or event.text or event.cut)
+        return bool(event.error or event.text or event.cut or event.refused_files)
     return not isinstance(event, events.TurnStarted)
 
 
@@ -72,9 +74,11 @@ def phrase(event: Event) -> Text:
         case events.Started():
             verb = "resumes" if event.resumed else "starts"
             task = f" task {brief(event.task_id)}" if event.task_id else ""
-            return Text(f"{verb}{task}{_after_colon(event.input)}")
+            return Text(f"{verb}{task}{started_with(event)}")
         case events.MessageRead():
-            return Text(f"reads a message{_by(event.by, 'from')}: {brief(event.text)}")
+            return Text(
+                f"reads a message{_by(event.by, 'from')}: {said_with(event.text, event.files)}"
+            )
         case events.Waiting():
             return Text(f"waits for the conversation, which {brief(event.holder)} has", "yellow")
         case events.HandedOff():
@@ -128,12 +132,18 @@ def turn(event: events.TurnEnded) -> Text:
     if event.cut:
         return Text.assemble(label, (" was cut", "yellow"), _after_colon(event.text))
     names = brief(", ".join(call.name for call in event.calls))
-    return Text.assemble(label, _after_colon(event.text), (f" → {names}" if names else "", "dim"))
+    refused = brief(", ".join(event.refused_files))
+    return Text.assemble(
+        label,
+        _after_colon(event.text),
+        (f" → {names}" if names else "", "dim"),
+        (f" (its provider refused {refused})" if refused else "", "yellow"),
+    )
 
 
 def outcome(event: events.ToolEnded) -> Text:
     if event.status == "ok":
-        return Text.assemble(("→ ", "green"), brief(event.text))
+        return Text.assemble(("→ ", "green"), said_with(event.text, event.files))
     if event.status == "asking":
         return Text("→ asks a person", "yellow")
     label = "OUTCOME UNKNOWN" if event.status == "unknown" else event.status
@@ -153,6 +163,15 @@ def verdict(decision: Decision) -> Text:
     if decision.edited:
         words += f", as {signature(decision.request.tool, decision.arguments)}"
     return Text(words + _after_colon(decision.reason), "green" if decision.ok else "red")
+
+
+def said_with(text: str, files: Sequence[Attachment]) -> str:
+    labels = cause(", ".join(file.label for file in files))
+    return f"{brief(text)} [{labels}]".lstrip() if files else brief(text)
+
+
+def started_with(event: events.Started) -> str:
+    return f": {said_with(event.input or '', event.files)}" if event.input or event.files else ""
 
 
 def needs(quorum: Quorum | None) -> str:

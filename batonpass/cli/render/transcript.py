@@ -12,7 +12,9 @@ from batonpass.types.messages import AssistantMessage, Entry, ToolResult, UserMe
 def print_transcript(entries: Iterable[Entry]) -> None:
     for entry in entries:
         if isinstance(entry, UserMessage):
-            _print(f"user {brief(entry.by)}" if entry.by else "user", entry.text, "bold cyan")
+            _print(
+                f"user {brief(entry.by)}" if entry.by else "user", _with_files(entry), "bold cyan"
+            )
         elif isinstance(entry, AssistantMessage):
             agent = brief(entry.agent)
             if entry.text or not entry.calls:
@@ -21,9 +23,13 @@ def print_transcript(entries: Iterable[Entry]) -> None:
                 _print(f"{agent} calls {brief(call.name)} ({call.id})", call.arguments, "bold")
         elif isinstance(entry, ToolResult):
             kind, style = ("error", "red") if entry.is_error else ("result", "green")
-            _print(f"{kind} of {brief(entry.name)} ({entry.call_id})", entry.text, style)
+            _print(f"{kind} of {brief(entry.name)} ({entry.call_id})", _with_files(entry), style)
         else:
             _print("summary, which the model read in place of older turns", entry.text, "yellow")
+
+
+def _with_files(entry: UserMessage | ToolResult) -> str:
+    return "\n".join(filter(None, [entry.text, *(f"[File {file.label}]" for file in entry.files)]))
 
 
 def _print(heading: str, text: str, style: str) -> None:

@@ -75,7 +75,7 @@ class Branch:
     def _has_answered(self) -> bool:
         if isinstance(self.latest, events.TurnEnded):
             return not (self.latest.calls or self.latest.compacted)
-        return self.latest is self.started and not self.started.input
+        return self.latest is self.started and not (self.started.input or self.started.files)
 
     @property
     def usage(self) -> Usage:

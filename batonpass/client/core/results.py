@@ -15,6 +15,7 @@ from batonpass.client.core.lookup import Handle, found
 from batonpass.client.core.records import attributes_of, cancel_reason, fetch, kind_of
 from batonpass.client.core.replayer import state_of
 from batonpass.client.core.workflow import result_of
+from batonpass.store.files import readable
 from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, RunFailed
 from batonpass.types.payloads import unpack
@@ -36,6 +37,7 @@ async def result_of_run(client: Connection, handle: Handle, output_type: Any) ->
             raise RunFailed(f"Run {handle.id} was {status}{ending}", status) from None
         raise RunFailed(getattr(error.cause, "message", str(error))) from error
     result = await filled_in(client, handle.id, unpack(raw, Result))
+    result.artifacts = readable(client.store, result.artifacts)
     if result.status == "done" and result.output is not None and output_type not in (None, str):
         result.output = _typed(result, output_type, handle.id)
     return result

@@ -1,7 +1,7 @@
 """From one execution's history to events. It reads nothing else, so it also works on a file."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -32,6 +32,7 @@ from batonpass.types.activities import (
 from batonpass.types.base import explain
 from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
+from batonpass.types.files import Attachment
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
 from batonpass.types.requests import REQUEST_MEMO, Progress, Request, RequestMemo
 from batonpass.types.result import Result
@@ -68,7 +69,7 @@ class EventReader:
         self.streamed_turns: deque[str | None] = deque()
         """For each `turn_started` so far: its activity's id, or None if it is not streamed."""
         self._cancel_reason: str | None = None
-        self._input: str | None = None
+        self._input: UserMessage | None = None
         """What the execution was started with, until a turn has read it."""
         self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
         """Activities by the id of the entry that scheduled them. None claims a conversation."""
@@ -126,12 +127,16 @@ class EventReader:
             return
         state, held = run_input.checkpoint, run_input.task or run_input.checkpoint
         place = held.place if held else None
-        self.agent, self._input = state.agent if state else run_input.agent, run_input.input
+        self.agent = state.agent if state else run_input.agent
+        files = [*filter(None, (each.file for each in run_input.artifacts)), *run_input.files]
+        if run_input.input or files:
+            self._input = UserMessage(text=run_input.input or "", files=files)
         self.position = place.position if place else []
         if not body.continued_execution_run_id:
             yield events.Started(
                 **self._here(),
                 input=run_input.input,
+                files=files,
                 task_id=place.task_id if place else None,
                 mode=place.mode if place else None,
                 resumed=state is not None,
@@ -172,10 +177,13 @@ class EventReader:
             if not isinstance(entry, UserMessage):
                 continue
             # The model may be shown an input cut short, or followed by its artifacts.
-            if self._input and entry.text.startswith(self._input[:200]):
+            first = self._input
+            if first and entry.text.startswith(first.text[:200]) and entry.files == first.files:
                 self._input = None
             else:
-                yield events.MessageRead(**self._here(), text=entry.text, by=entry.by)
+                yield events.MessageRead(
+                    **self._here(), text=entry.text, files=entry.files, by=entry.by
+                )
         self._input = None
 
     def _complete(self, begun: Event | None, result: Any) -> Iterator[Event]:
@@ -189,7 +197,7 @@ class EventReader:
                 else outcome.status.replace("failed", "error")
             )
             status = "invalid" if outcome.not_started else status
-            yield self._tool_end(begun.call_id, begun.tool, status, outcome.text)
+            yield self._tool_end(begun.call_id, begun.tool, status, outcome.text, outcome.files)
         elif holder := read(result, Claimed).waiting_for:
             yield events.Waiting(**self._here(), holder=holder)
 
@@ -201,6 +209,7 @@ class EventReader:
             if isinstance(entry, AssistantMessage):
                 ended.model, ended.text, ended.calls = entry.model, entry.text, entry.calls
                 ended.streamed, ended.cut = result.streamed, entry.cut
+                ended.refused_files = list(entry.refused_files.values())
             elif isinstance(entry, Summary):
                 ended.text, ended.compacted = entry.text, True
         yield ended
@@ -214,9 +223,11 @@ class EventReader:
         elif isinstance(begun, events.ToolStarted):
             yield self._tool_end(begun.call_id, begun.tool, status, cause)
 
-    def _tool_end(self, call_id: str, tool: str, status: Any, text: str) -> Event:
+    def _tool_end(
+        self, call_id: str, tool: str, status: Any, text: str, files: Sequence[Attachment] = ()
+    ) -> Event:
         return events.ToolEnded(
-            **self._here(), call_id=call_id, tool=tool, status=status, text=text
+            **self._here(), call_id=call_id, tool=tool, status=status, text=text, files=list(files)
         )
 
     def _memo(self, memo: RequestMemo) -> Iterator[Event]:

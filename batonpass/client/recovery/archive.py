@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Archive:
     checkpoint: Checkpoint
     """The root's, which holds its children's. No transcript is carried by reference."""
     records: list[Record]
+    files: list[bytes] = field(default_factory=list)
+    """The blobs of the tree's files. Put into any store, they get the keys that they had."""
 
     @property
     def latest(self) -> Record:
@@ -45,6 +47,8 @@ async def write(archive: Archive, path: Path, codec: PayloadCodec | None) -> Non
             for record in archive.records
         ],
     }
+    if archive.files:
+        content["files"] = [base64.b64encode(blob).decode() for blob in archive.files]
     payload = Payload(metadata={"encoding": _JSON}, data=_compact(content))
     if codec and (encoded := (await codec.encode([payload]))[0]) != payload:
         content = base64.b64encode(encoded.SerializeToString()).decode()
@@ -99,7 +103,8 @@ async def _read(path: Path, codec: PayloadCodec | None) -> Archive:
     state = content["checkpoint"]
     data = state if isinstance(state, str) else _compact(state)
     _require_known(path, json.loads(data)["version"], CHECKPOINT_VERSION)
-    return Archive(Checkpoint.model_validate_json(data), _records(content))
+    files = [base64.b64decode(blob) for blob in content.get("files", ())]
+    return Archive(Checkpoint.model_validate_json(data), _records(content), files)
 
 
 def _records(content: Any) -> list[Record]:

@@ -17,6 +17,7 @@ from batonpass.client.core.records import Record, fetch
 from batonpass.client.core.replayer import state_of
 from batonpass.client.core.workflow import family, rename
 from batonpass.client.recovery import archive
+from batonpass.client.recovery.files import blobs_of_files
 from batonpass.client.recovery.retrying import input_from, require_unfinished, retry
 from batonpass.client.recovery.salvage import Salvage
 from batonpass.client.recovery.transcripts import inline_transcripts, store_transcripts
@@ -64,7 +65,8 @@ async def _write(client: Connection, run_id: str, path: str | PathLike[str]) -> 
     latest.require_root("export")
     state = await Salvage(client, wait=False).checkpoint(latest)
     await inline_transcripts(client.store, state)
-    contents = archive.Archive(state, await tree(client, latest))
+    files = await blobs_of_files(client.store, state)
+    contents = archive.Archive(state, await tree(client, latest), files)
     await archive.write(contents, Path(path), client.temporal.data_converter.payload_codec)
     return contents
 
@@ -83,6 +85,8 @@ async def resume(
     state, exported = contents.checkpoint, contents.latest
     require_unfinished(exported)
     id = id or exported.run_id
+    for blob in contents.files:
+        await client.store.blobs.put(blob)
     if await _is_still_here(client, exported, state):
         # Under two ids, one run could be taken up twice.
         if id != exported.run_id:

@@ -1,4 +1,4 @@
-"""Deleting the stored payloads that no retained history names."""
+"""Deleting the stored payloads and files that no retained history or conversation names."""
 
 import re
 from collections.abc import AsyncIterator
@@ -19,26 +19,34 @@ from batonpass.types.errors import Refused, RunNotFound
 from batonpass.types.start import WORKFLOW
 
 _KEY = re.compile(rb"sha256:[0-9a-f]{64}")
+_SEGMENT = re.compile(rb'"key": ?"(sha256:[0-9a-f]{64})", ?"count"')
 
 
 async def prune(client: Connection, older_than: timedelta, dry_run: bool) -> Pruned:
     if older_than < timedelta(0):
         raise Refused("The age of the payloads to prune must not be negative.")
     began = datetime.now(UTC)
-    keep = {key async for key in _needed(client)}
     if not dry_run:
         await client.store._drafts.delete_abandoned()
+    segments: set[str] = set()
+    keep = {key async for key in _needed(client, segments)}
+    # A stored part of a transcript may be all that still names a file.
+    for segment in segments:
+        if await client.store.blobs.has(segment):
+            keep |= _keys_in(await client.store.blobs.get(segment))
+    keep |= await client.store.conversations.gather(_keys_in)
     return await client.store.blobs.prune(keep, older_than + (datetime.now(UTC) - began), dry_run)
 
 
-async def _needed(client: Connection) -> AsyncIterator[str]:
+async def _needed(client: Connection, segments: set[str]) -> AsyncIterator[str]:
+    """The keys in histories and schedules. Those of transcripts also go into `segments`."""
     temporal = client.temporal
     # Look at every type of workflow, because users' own workflows share our converter.
     async for listed in temporal.list_workflows():
         handle = temporal.get_workflow_handle(listed.id, run_id=listed.run_id)
         with suppress(RunNotFound), found(listed.id):
             async for event in handle.fetch_history_events():
-                for key in await _named_in(client, listed, event):
+                for key in await _named_in(client, listed, event, segments):
                     yield key
     async for schedule in await temporal.list_schedules():
         with suppress(RunNotFound), found(schedule.id):
@@ -47,7 +55,9 @@ async def _needed(client: Connection) -> AsyncIterator[str]:
                 yield key
 
 
-async def _named_in(client: Connection, listed: WorkflowExecution, event: HistoryEvent) -> set[str]:
+async def _named_in(
+    client: Connection, listed: WorkflowExecution, event: HistoryEvent, segments: set[str]
+) -> set[str]:
     keys = _references(event)
     if listed.workflow_type == WORKFLOW:
         # A run's checkpoints name stored parts of its transcript, even from a stored payload.
@@ -56,6 +66,7 @@ async def _named_in(client: Connection, listed: WorkflowExecution, event: Histor
             if opened := await _open(client, converter, payload):
                 require_decoded(listed.id, event, opened)
                 keys |= _references(opened)
+                segments.update(key.decode() for key in _SEGMENT.findall(opened.data))
     return keys
 
 
@@ -68,4 +79,8 @@ async def _open(client: Connection, converter: DataConverter, payload: Payload) 
 
 
 def _references(message: Message) -> set[str]:
-    return {key.decode() for key in _KEY.findall(message.SerializeToString())}
+    return _keys_in(message.SerializeToString())
+
+
+def _keys_in(data: bytes) -> set[str]:
+    return {key.decode() for key in _KEY.findall(data)}
