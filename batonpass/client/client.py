@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from pydantic import ValidationError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
