@@ -136,6 +136,8 @@ class Approvals(Component):
 
     async def answer(self, answer: Answer) -> Receipt:
         """The first valid answer wins, even if it takes an activity to know that it is valid."""
+        if answer.token and not self.knows_approvers():
+            raise Refused("malformed: a worker of batonpass 0.1 took it, and knows of no token")
         if not self.execution.is_root:
             return await self._forward(answer)
         # One lock for all requests, or a later "always" could overtake an edit under check.

@@ -9,10 +9,11 @@ from pathlib import Path
 import mcp_types
 import pytest
 
-from batonpass import Agent, ConfigError, MCPServer, ModelSettings, RunFailed
+from batonpass import Agent, Approvers, ConfigError, MCPServer, ModelSettings, RunFailed
 from batonpass.testing import ScriptedModel, call
 from batonpass.types.requests import HAPPENED
 from tests.model_server import ModelServer
+from tests.payments import ANA, BO, approve
 from tests.processes import free_port
 from tests.waiting import eventually, requests
 
@@ -165,6 +166,22 @@ async def test_approval_for_all_by_name_or_by_predicate(serve, bank):
             await run.approve(large.id, arguments={"amount": 50})
             await run.result()
     assert sorted(bank.effects) == ["paid 1", "paid 50", "paid 50", "paid 50"]
+
+
+@only("http")
+async def test_approvers_by_tool_and_arguments(serve, bank, signing_key):
+    def by_tier(tool, arguments):
+        return Approvers(groups=["finance"], quorum=2 if arguments["amount"] > 10 else 1)
+
+    agent = Agent("A", tools=[bank.server(needs_approval=["pay"], approvers=by_tier)])
+    model = ScriptedModel({"A": [[call("pid"), call("pay", amount=100)], "Done."]})
+    async with serve(agent, model=model) as client:
+        run = await client.start("A", "Pay")
+        [request] = await run.wait()
+        assert (await approve(run, request, ANA)).request.quorum.needed == "1 more of group finance"
+        await approve(run, request, BO)
+        await run.result()
+    assert bank.effects == ["paid 100"]
 
 
 @pytest.mark.slow
