@@ -10,6 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 from batonpass.activities import (
     answers,
+    audit,
     children,
     conversations,
     lifecycle,
@@ -45,6 +46,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         _define(runtime, names.VERIFY, quorum.verify_answer),
         _define(runtime, names.RECHECK, quorum.recheck),
         _define(runtime, names.NOTIFY, answers.notify),
+        _define(runtime, names.WRITE_AUDIT, audit.write_audit),
         _define(runtime, names.DESCRIBE, lifecycle.describe),
         _define(runtime, names.CLOSE, lifecycle.close),
         _define(runtime, names.STORE_TRANSCRIPT, lifecycle.store_transcript),

@@ -115,6 +115,7 @@ class Runtime:
     deploy_grace: float
     max_history_events: int
     resources: Any = None
+    audit: bool = False
     error_details: Literal["message", "type"] = "message"
     """How much of a tool's exception a model is shown."""
     unavailable: set[int] = field(default_factory=set)
@@ -173,6 +174,7 @@ class Runtime:
             on_close=loaded.hook("on_close") is not None,
             on_request=any(map(loaded.hook, REQUEST_HOOKS)),
             binding_approvers=loaded.has_binding_approvers,
+            audit=self.audit,
             private=self.store.keys is not None,
             max_history_events=self.max_history_events,
         )

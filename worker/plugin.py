@@ -49,6 +49,8 @@ class Plugin(SimplePlugin):
         hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
+        audit: Whether every request, vote, decision and refused answer is written to the store,
+            with the outcome of the call that it allowed. `Client.audit` reads them.
         max_model_calls: How many model calls the worker makes at once. Other turns wait on the
             server, for any worker that has room.
         heartbeat_timeout: After how many seconds without a heartbeat a worker counts as dead. A
@@ -71,6 +73,7 @@ class Plugin(SimplePlugin):
         hooks: Hooks | Sequence[Hooks] | None = None,
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
+        audit: bool = False,
         max_model_calls: int = 500,
         heartbeat_timeout: float | None = None,
         deploy_grace: float = 5,
@@ -88,7 +91,7 @@ class Plugin(SimplePlugin):
         self.error_details = error_details
         self.model, self.model_override = model, model_override
         self.hooks, self.resources = hooks, resources
-        self.store = Store(store)
+        self.store, self.audit = Store(store), audit
         self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
         self.deploy_grace, self.max_history_events = deploy_grace, max_history_events
         self.heartbeat_timeout = _heartbeat_timeout(heartbeat_timeout)
@@ -110,6 +113,7 @@ class Plugin(SimplePlugin):
             runtime = Runtime(
                 agents=register(self.agents, self.hooks),
                 store=self.store,
+                audit=self.audit,
                 cache=RunCache(self.store, self.cache_bytes),
                 model_calls=asyncio.Semaphore(self.max_model_calls),
                 default_model=self.model or setting("BATONPASS_MODEL") or None,

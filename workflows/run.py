@@ -19,6 +19,7 @@ from batonpass.types.payloads import pack, pack_reply
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.approvals.memo import MemoWriter
+from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets
 from batonpass.workflows.children.component import Children
 from batonpass.workflows.children.rules import TaskRules
@@ -98,11 +99,12 @@ class AgentRun:
             return all(component.is_quiet() for component in self.components)
 
         self.execution, tasks = execution, TaskRules(execution.state, execution.id)
-        self.approvals = approvals = Approvals(execution)
+        audit = AuditTrail(execution)
+        self.approvals = approvals = Approvals(execution, audit.note)
         budgets = Budgets(execution, tasks, is_suspended)
         self.transcript = transcript = Transcript(execution, budgets.rules)
         self.turns = Turns(execution, budgets, transcript.rules, tasks.artifacts)
-        self.steps = Steps(execution, approvals, budgets, tasks, transcript.rules)
+        self.steps = Steps(execution, approvals, audit, budgets, tasks, transcript.rules)
         children = Children(
             execution, tasks, budgets, approvals, self.turns.refresh_profile, self.steps.guards.hold
         )
@@ -120,6 +122,7 @@ class AgentRun:
             self.display,
             Continuing(execution, children),
             self.lifecycle,
+            audit,
         ]
         inbox = Inbox(execution, children, budgets.rules, approvals)
         self.signals = Signals(execution, approvals, inbox, resets, self.components)

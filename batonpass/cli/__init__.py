@@ -17,6 +17,7 @@ COMMANDS = {
     "approve": "Approve a request.",
     "reject": "Reject a request.",
     "answer": "Answer a question.",
+    "audit": "Print who approved what, and what came of it.",
     "send": "Send a message to an agent.",
     "cancel": "Stop a run and all of its children.",
     "retry": "Continue a run from where it stopped.",

@@ -23,10 +23,12 @@ from batonpass.client.core.saying import Saying
 from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
+from batonpass.client.search.audit import AuditFilters, find_entries
 from batonpass.store import Pruned, Store
 from batonpass.store.files import load_file, store_artifacts, store_files
 from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
+from batonpass.types.audit import AuditEntry
 from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Send
@@ -151,6 +153,21 @@ class Client(Connection):
     ) -> Page[RunInfo]:
         """Runs, the open ones first. `children`, `root` or `task` brings in their children."""
         return await finding.find_runs(self, filters, limit, page)
+
+    async def audit(
+        self,
+        *,
+        oldest_first: bool = False,
+        limit: int = finding.DEFAULT_LIMIT,
+        page: str | None = None,
+        **filters: Unpack[AuditFilters],
+    ) -> Page[AuditEntry]:
+        """At most `limit` entries of the audit trail, newest first. It reads only the store.
+
+        The filters are `since` (inclusive), `until` (exclusive), `run` (a root's id), `label`,
+        `tool` and `person` (an id). Workers write the trail if they have `Plugin(audit=True)`.
+        """
+        return await find_entries(self.store, filters, oldest_first, limit, page)
 
     async def conversation(self, id: str) -> builtins.list[Message]:
         """The messages of the conversation that runs were given as `conversation_id`, oldest first.

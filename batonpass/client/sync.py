@@ -95,6 +95,7 @@ class SyncClient:
     resume = _giving_run(Client.resume)
     pending = _blocking(Client.pending)
     list = _blocking(Client.list)
+    audit = _blocking(Client.audit)
     conversation = _blocking(Client.conversation)
     read_file = _blocking(Client.read_file)
     prune = _blocking(Client.prune)

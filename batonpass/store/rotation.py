@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from batonpass.store import memory, schema, search
+from batonpass.store import audit, memory, schema, search
 from batonpass.store.database import Database
 from batonpass.store.envelope import ENCRYPTED, OPAQUE, Envelope
 from batonpass.store.keys import VARIABLE
@@ -16,6 +16,7 @@ _ENCRYPTED_COLUMNS = {
     schema.conversations: ["holder", "agent"],
     schema.entries: ["data"],
     schema.memories: ["text"],
+    schema.audit: ["data"],
 }
 
 
@@ -61,6 +62,10 @@ def _rewrite(envelope: Envelope, table: sa.Table, key: dict[str, Any], db: sa.Co
         memory.index(
             db, envelope, row["namespace"], row["serial"], envelope.decode_text(row["text"])
         )
+    if table is schema.audit:
+        values["key_id"] = envelope.key_id
+        db.execute(schema.audit_tags.delete().filter_by(serial=row["serial"]))
+        audit.index(db, envelope, row["serial"], audit.read(envelope, row["data"]))
     if values:
         db.execute(table.update().filter_by(**key).values(values))
     return bool(values)

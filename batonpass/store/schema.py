@@ -78,6 +78,26 @@ drafts = sa.Table(
     sa.Column("text", sa.LargeBinary, nullable=False),
 )
 
+audit = sa.Table(
+    "batonpass_audit",
+    metadata,
+    sa.Column("serial", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("at", sa.BigInteger, nullable=False),  # In microseconds since 1970.
+    sa.Column("key_id", sa.LargeBinary, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("batonpass_audit_by_time", "at", "serial"),
+    sa.Index("batonpass_audit_by_key", "key_id"),
+)
+
+audit_tags = sa.Table(
+    "batonpass_audit_tags",
+    metadata,
+    sa.Column("serial", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("tag", sa.Text, primary_key=True),
+    sa.Index("batonpass_audit_by_tag", "tag", "serial"),
+)
+
 
 def migrate(backend: Backend) -> None:
     """Create or upgrade the tables: all or nothing, and one process at a time."""

@@ -21,6 +21,7 @@ from batonpass.store.settings import setting, unquoted
 from batonpass.types.errors import ConfigError
 
 if TYPE_CHECKING:
+    from batonpass.store.audit import AuditTrail
     from batonpass.store.blobs import Blobs
     from batonpass.store.conversations import Conversations
     from batonpass.store.drafts import Drafts
@@ -66,6 +67,13 @@ class Store:
         from batonpass.store.drafts import Drafts
 
         return Drafts(self._database, self._envelope)
+
+    @property
+    def audit(self) -> AuditTrail:
+        """The audit trail. Search it with `Client.audit`."""
+        from batonpass.store.audit import AuditTrail
+
+        return AuditTrail(self._database, self._envelope)
 
     async def check(self) -> None:
         """Open the database and bring its schema up to date, or raise ConfigError."""

@@ -6,6 +6,7 @@ changes stored data.
 
 from batonpass.types.approvers import Quorum, Vote
 from batonpass.types.artifacts import Artifact
+from batonpass.types.audit import AuditEntry
 from batonpass.types.budget import Limit
 from batonpass.types.control import Receipt
 from batonpass.types.events import Event
@@ -29,6 +30,7 @@ __all__ = [
     "Artifact",
     "AssistantMessage",
     "Attachment",
+    "AuditEntry",
     "Call",
     "Decision",
     "Entry",

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from batonpass.types.approvers import Approvers, Vote
 from batonpass.types.artifacts import Artifact
+from batonpass.types.audit import AuditBatch
 from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
 from batonpass.types.files import Attachments
@@ -334,6 +335,7 @@ CHECK = Activity("batonpass.check_answer", CheckInput, Checked)
 VERIFY = Activity("batonpass.verify_answer", CheckInput, Verified)
 RECHECK = Activity("batonpass.check_quorum", RecheckInput, Rechecked)
 NOTIFY = Activity("batonpass.notify", NotifyInput, NotifyResult)
+WRITE_AUDIT = Activity("batonpass.write_audit", AuditBatch, Nothing)
 CLOSE = Activity("batonpass.on_close", CloseInput, Nothing)
 STORE_TRANSCRIPT = Activity("batonpass.seal_log", StoreTranscriptInput, Segment)
 STOP_CHILDREN = Activity("batonpass.stop_children", StopChildrenInput, Nothing)

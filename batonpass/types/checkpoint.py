@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict
 
 from batonpass.types.artifacts import Artifact
+from batonpass.types.audit import AuditEntry
 from batonpass.types.base import Json, JsonObject, Wire, stored_as, tag
 from batonpass.types.budget import Budget, BudgetState, Limit
 from batonpass.types.control import InboxMessage
@@ -64,6 +65,7 @@ class Profile(Wire):
     on_request: bool = False
     binding_approvers: bool = False
     """Some binding of the agent has approvers, so a worker checks each one before it is used."""
+    audit: bool = False
     private: bool = False
     max_history_events: int = 4_000
 
@@ -143,6 +145,8 @@ class Checkpoint(Wire):
     budget: Annotated[BudgetState, stored_as("accounts")] = BudgetState()
     approvals: Annotated[ApprovalsState, stored_as("desk")] = ApprovalsState()
     ignored: list[Ignored] = []
+    unwritten_audit: list[AuditEntry] = []
+    """The entries of the audit trail that the store may not have yet."""
     inbox: list[InboxMessage] = []
     seen_ids: Annotated[list[str], stored_as("seen")] = []
     """The ids of recent messages and interrupts."""

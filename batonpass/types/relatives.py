@@ -2,6 +2,7 @@
 
 from typing import Annotated, Self
 
+from batonpass.types.audit import AuditEntry
 from batonpass.types.base import Wire, stored_as
 from batonpass.types.budget import Grant, Report
 from batonpass.types.checkpoint import ChildResult
@@ -21,6 +22,8 @@ class RelativeSignal(Wire):
     # To the root.
     requests: Annotated[list[OpenRequest], stored_as("tickets")] = []
     withdrawal: Withdrawal | None = None
+    audit: list[AuditEntry] = []
+    """Entries that a child could not write before it had to end."""
     # From the root.
     decisions: list[Decision] = []
     # To the parent.

@@ -256,6 +256,10 @@ class Progress(Wire):
     vote: Vote | None = None
 
 
+News = Request | Progress | Decision | Ignored
+"""One thing that has happened to a tree's requests."""
+
+
 class RequestMemo(Wire):
     """What has happened to a tree's requests since the last memo, and which still wait.
 

@@ -4,6 +4,7 @@ A child signals its request to the root, and the root signals the decision back.
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from batonpass.types.requests import (
     BRIEF_RECEIPT,
     Answer,
     Decision,
+    News,
     OpenRequest,
     Request,
     Withdrawal,
@@ -38,12 +40,13 @@ Outcome = TypeVar("Outcome", Checked, Verified)
 class Approvals(Component):
     description = "a request"
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: Execution, on_news: Callable[[News], None]) -> None:
         self.execution = execution
         self.rules = ApprovalRules(
             execution.state.approvals,
             lambda: workflow.patched("notify-of-every-decision"),
             execution.state.ignored,
+            on_news,
         )
         self._notifications = Notifications(execution)
         self._own: dict[str, Decision | None] = {}

@@ -19,6 +19,7 @@ from batonpass.types.requests import (
     ApprovalsState,
     Decision,
     Ignored,
+    News,
     Notification,
     OpenRequest,
     Progress,
@@ -43,11 +44,14 @@ class ApprovalRules:
         state: ApprovalsState,
         notifies_all: Callable[[], bool] = lambda: True,
         ignored: list[Ignored] | None = None,
+        on_news: Callable[[News], None] = lambda news: None,
     ) -> None:
         """`notifies_all` is false in a history of 0.1.0, where `on_settled` fired less often.
 
         `ignored` is the checkpoint's list of the latest signals that had no effect.
+        `on_news` hears of everything that happens, in order.
         """
+        self._on_news = on_news
         self._ignored = [] if ignored is None else ignored
         self.state, self._notifies_all = state, notifies_all
         self.undelivered: list[Decision] = []
@@ -99,6 +103,7 @@ class ApprovalRules:
             if decision and is_same_run and decision.request.quorum:
                 asked.request.quorum = decision.request.quorum
             self.state.open[id] = asked
+            self._on_news(asked.request)
             self._changed()
             if always := self.state.always.get(asked.always_key or ""):
                 self._follow(asked, always, now)
@@ -138,6 +143,7 @@ class ApprovalRules:
         """Record a signal, an update or an answer that had no effect."""
         self._ignored[:] = [*self._ignored, entry][-IGNORED_KEPT:]
         self.news.ignored.append(entry)
+        self._on_news(entry)
 
     def ignore_unsigned(self, asked: OpenRequest, name: str, by: str | None, now: datetime) -> None:
         self.ignore(Ignored(at=now, name=name, cause=UNSIGNED, by=by, request_id=asked.request.id))
@@ -281,6 +287,7 @@ class ApprovalRules:
         request = asked.request = asked.request.model_copy(update={"quorum": quorum})
         brief = request.model_copy(update={"arguments": {}})
         self.news.progress.append(Progress(at=now, request=brief, vote=vote))
+        self._on_news(self.news.progress[-1])
         self._changed()
 
     def _owe(self, asked: OpenRequest, hook: WaitingHook) -> None:
@@ -323,6 +330,7 @@ class ApprovalRules:
         del self.state.open[request.id]
         self.state.decisions.append(decision)
         self.news.decisions.append(decision)
+        self._on_news(decision)
         self._ended[request.id] = decision
         self._changed()
         self._notify(asked, decision)

@@ -26,10 +26,12 @@ class Relatives:
 
     async def tell(self, run_id: str, **fields: Any) -> None:
         """Send a `RelativeSignal` with these fields. A closed relative does not need it."""
+        await self.signal(run_id, RELATIVE_SIGNAL, self.message(**fields))
+
+    def message(self, **fields: Any) -> RelativeSignal:
         state = self._state
         sender = state.position[-1] if state.place else 0
-        message = RelativeSignal(lineage=state.origin.lineage, sender=sender, **fields)
-        await self.signal(run_id, RELATIVE_SIGNAL, message)
+        return RelativeSignal(lineage=state.origin.lineage, sender=sender, **fields)
 
     async def tell_root(self, **fields: Any) -> None:
         await self.tell(self._state.origin.root_id, **fields)

@@ -12,6 +12,7 @@ from batonpass.types.budget import Limit
 from batonpass.types.requests import Withdrawal
 from batonpass.types.steps import CallTool, RunTasks, Step
 from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.kernel.activities import cause_of
@@ -33,11 +34,13 @@ class Steps:
         self,
         execution: Execution,
         approvals: Approvals,
+        audit: AuditTrail,
         budgets: Budgets,
         tasks: TaskRules,
         transcript: TranscriptRules,
     ) -> None:
         self.execution, self.approvals, self.transcript = execution, approvals, transcript
+        self._audit = audit
         results = Results(tasks.artifacts)
         self._ask_person = AskPerson(execution, approvals, results)
         self.guards = Guards(execution, tasks, self._ask_person)
@@ -46,7 +49,7 @@ class Steps:
         )
         self.background = BackgroundStep(execution, tasks, budgets.rules, approvals, results)
         self._kinds: dict[str, Callable[[Any], Awaitable[None]]] = {
-            "tool": ToolStep(execution, budgets, results),
+            "tool": ToolStep(execution, audit, budgets, results),
             "tasks": self._run_tasks,
             "check_task": self.background,
             "handoff": HandOffStep(execution, budgets, results),
@@ -62,7 +65,12 @@ class Steps:
             for index in indexes:
                 try:
                     await self._advance(index, transfer)
+                except Halted:
+                    if execution.is_over or execution.state.interrupted:
+                        self._audit.note_stopped(steps[index])
+                    raise
                 except LimitReached as reached:
+                    self._audit.note_stopped(steps[index])
                     # The step stays open for a retry. Steps beside it go on, but none after it.
                     limits.append(reached.limit)
                     has_later = not transfer and index != indexes[-1]
@@ -100,6 +108,7 @@ class Steps:
                 await self._ask_person.recheck_binding(step)
             else:
                 await self._kinds[step.kind](step)
+                self._audit.note_carried_out(step)
                 self.execution.progressed = True
 
     async def abandon(self) -> None:

@@ -19,6 +19,7 @@ from batonpass.types.payloads import pack, pack_brief
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, RUNS_AGAIN, Ask
 from batonpass.types.steps import CallTool
 from batonpass.types.usage import Usage
+from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
@@ -45,8 +46,11 @@ CHECK_RETRIES = RetryPolicy(backoff_coefficient=1, maximum_attempts=10)
 
 
 class ToolStep:
-    def __init__(self, execution: Execution, budgets: Budgets, results: Results) -> None:
+    def __init__(
+        self, execution: Execution, audit: AuditTrail, budgets: Budgets, results: Results
+    ) -> None:
         self.execution, self.budgets, self.results = execution, budgets, results
+        self._audit = audit
         self._slots = asyncio.Semaphore(MAX_TOOLS_IN_FLIGHT)
         self._released_in, self._released_bytes = 0, 0
         """A workflow task, and the size of the calls that the budget has released in it."""
@@ -160,6 +164,7 @@ class ToolStep:
         if ask := outcome.ask or outcome.signed_ask:
             step.ask = ask
         elif outcome.status == "failed":
+            self._audit.note_outcome(step, "failed", outcome.text)
             self.execution.fail(f"tool {step.name}", outcome.text)
         elif outcome.status != "unknown":
             self.results.record(step, outcome.text, outcome.status == "error", outcome.files)

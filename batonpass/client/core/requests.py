@@ -1,6 +1,8 @@
 """Reading and answering one run's requests, whether or not a worker is up."""
 
+import logging
 import unicodedata
+import uuid
 from datetime import UTC, datetime
 
 from temporalio.client import WorkflowExecutionDescription
@@ -9,12 +11,23 @@ from batonpass.client.core import commands, keys
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe, is_open
 from batonpass.client.core.replayer import checkpoint_of, pending_of
-from batonpass.client.core.workflow import ApprovalRules
+from batonpass.client.core.workflow import ApprovalRules, AuditRules
 from batonpass.signing import tokens
+from batonpass.store import StoreUnavailable
 from batonpass.types.approvers import Person
+from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.control import Receipt
 from batonpass.types.errors import Refused
-from batonpass.types.requests import BRIEF_RECEIPT, REQUEST_MEMO, Answer, Request, RequestMemo
+from batonpass.types.requests import (
+    BRIEF_RECEIPT,
+    REQUEST_MEMO,
+    Answer,
+    Ignored,
+    Request,
+    RequestMemo,
+)
+
+logger = logging.getLogger("batonpass")
 
 
 async def open_requests(client: Connection, address: commands.Address) -> list[Request]:
@@ -58,10 +71,15 @@ async def deliver_answer(
         receipt = await commands.deliver(client, root_id, "answer", answer, root, prefix)
     except commands.Ended as ended:
         # An answer is often all that a run was waiting for, so a second one finds it closed.
-        approvals = ApprovalRules((await checkpoint_of(client, root_id)).approvals)
+        state = await checkpoint_of(client, root_id)
+        approvals = ApprovalRules(state.approvals)
         if decision := approvals.earlier(answer):
             return Receipt(decision=decision)
-        if cause := approvals.how_it_ended(answer.id):
+        cause = approvals.how_it_ended(answer.id)
+        await _audit_late_answer(
+            client, state, answer, f"{cause}. {ended}" if cause else str(ended)
+        )
+        if cause:
             raise commands.Ended(f"{cause}. {ended}") from None
         raise
     if request and receipt.decision:
@@ -69,6 +87,22 @@ async def deliver_answer(
     if request and receipt.request:
         receipt.request.arguments = request.arguments
     return receipt
+
+
+async def _audit_late_answer(
+    client: Connection, state: Checkpoint, answer: Answer, cause: str
+) -> None:
+    """A run that has closed cannot record a refusal, so the client does."""
+    if not state.profile.audit:
+        return
+    late = Ignored(
+        at=datetime.now(UTC), name="answer", cause=cause, by=answer.by, request_id=answer.id
+    )
+    entry = AuditRules(state, "").refusal(late, answer.key or uuid.uuid4().hex)
+    try:
+        await client.store.audit.add([entry])
+    except StoreUnavailable as error:
+        logger.warning("A late answer to %s is not in the audit trail. %s", answer.id, error)
 
 
 async def _answered(
