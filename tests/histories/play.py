@@ -5,13 +5,18 @@ The recorder starts this with today's code or a release's, so it imports only wh
 
 import asyncio
 import logging
+import os
 import sys
 from pathlib import Path
 
+import batonpass
 from batonpass import Client, Plugin
 from batonpass.worker.serving import serving
 from tests.histories import limits, resumptions  # noqa: F401 (importing them adds their stories)
 from tests.histories.stories import STORIES, stopped
+
+if hasattr(batonpass, "Approvers"):
+    from tests.histories import approvers  # noqa: F401
 
 STORY_SECONDS = 180
 
@@ -31,6 +36,7 @@ async def play(address, folder, name):
 
 async def main(address, folder, *names):
     logging.disable(logging.ERROR)  # The stories' failures are meant.
+    os.environ["BATONPASS_SIGNING_KEY"] = "only-for-recorded-histories-0123456789"
     for name in names:
         await play(address, Path(folder), name)
 

@@ -207,7 +207,7 @@ async def test_a_fork_and_a_reset_add_only_what_is_new(serve):
         await run.result()
         original = await client.audit(oldest_first=True)
         fork = await run.fork(1)
-        await reset(client, point)
+        was_reset = await reset(client, point)
         for copy in (fork, run):
             await eventually(lambda copy=copy: _asks_anew(copy, request))
             [again] = await requests(copy, 1)
@@ -218,6 +218,7 @@ async def test_a_fork_and_a_reset_add_only_what_is_new(serve):
         # The reset delivers the later answers again, and the run refuses them.
         assert [each for each in await trail(client, run) if each[0] != "refusal"] == whole * 2
         assert await client.audit(oldest_first=True, limit=5) == original
+        await replay(client, await histories(client, run.id, was_reset))
 
 
 async def _asks_anew(run, request):
