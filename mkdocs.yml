@@ -97,6 +97,8 @@ nav:
           - agents.md
           - teams.md
           - approvals.md
+          - approvers.md
+          - audit.md
           - budgets.md
           - long-lived-agents.md
           - hooks.md
