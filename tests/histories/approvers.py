@@ -17,12 +17,17 @@ WIDENING = Approvers(
     escalate_after=0.2,
     escalation_groups=["directors"],
 )
-LEAD = Agent("Lead", subagents=[clerk(payer(WIDENING)).delegate(approvers=Approvers(people=["bo"]))])
+LEAD = Agent(
+    "Lead", subagents=[clerk(payer(WIDENING)).delegate(approvers=Approvers(people=["bo"]))]
+)
 
 
 @story(
     LEAD,
-    scripts={"Lead": [call("Clerk", input="Pay."), "Done."], "Clerk": [call("pay", amount=5), "Ok."]},
+    scripts={
+        "Lead": [call("Clerk", input="Pay."), "Done."],
+        "Clerk": [call("pay", amount=5), "Ok."],
+    },
     hooks=Listening(),
     audit=True,
 )
