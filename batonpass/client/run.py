@@ -51,7 +51,9 @@ class Run(Generic[OutputT]):
         output_type: Any = None,
         address: commands.Address | None = None,
     ) -> None:
-        self.id, self._output_type = id, output_type
+        self.id = id
+        """What `Client.get` takes to give this run again. It is Temporal's workflow id."""
+        self._output_type = output_type
         self.client: Any = client
         """The `Client` that this handle came from."""
         self.handle = client.temporal.get_workflow_handle(id, result_type=RawValue)

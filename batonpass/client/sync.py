@@ -115,7 +115,9 @@ class SyncRun(Generic[OutputT]):
     """`Run` for code that is not async. It has the same methods, without `await`."""
 
     def __init__(self, run: Run[OutputT]) -> None:
-        self.id, self._run = run.id, run
+        self.id = run.id
+        """What `SyncClient.get` takes to give this run again."""
+        self._run = run
 
     def __repr__(self) -> str:
         return f"SyncRun({self.id!r})"

@@ -20,6 +20,8 @@ _entries = schema.entries
 
 @dataclass(frozen=True)
 class Conversations:
+    """The stored conversations, as `store.conversations`."""
+
     _database: Database
     _envelope: Envelope
 
@@ -104,6 +106,7 @@ class Conversations:
         await self._database.write(work)
 
     async def delete(self, conversation: str) -> None:
+        """Delete the conversation with this id. No run may be using it."""
         id = _id(conversation)
 
         def work(db: sa.Connection) -> None:

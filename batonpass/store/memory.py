@@ -26,6 +26,8 @@ MAX_RECALLED = 1_000
 
 @dataclass(frozen=True)
 class Memories:
+    """Long-term memory, as `store.memory`. For runs that name no user, `user` is `None`."""
+
     _database: Database
     _envelope: Envelope
 
@@ -76,7 +78,7 @@ class Memories:
         return await self._database.read(work)
 
     async def forget(self, agent: str, user: str | None, id: str) -> bool:
-        """Delete a memory, and say whether this namespace had it."""
+        """Delete a memory, and say whether this agent had it for this user."""
         if not id.isalnum():
             return False
         delete = memories.delete().filter_by(namespace=row_key(agent, user), id=id)

@@ -26,8 +26,8 @@ def is_shown(member, page):
 
 @pytest.mark.parametrize("path", MODULES)
 def test_every_public_name_and_method_has_a_docstring(modules, path):
-    module = modules[path]
-    shown = [each for each in module.members.values() if each.is_public]
+    root = modules[path]
+    shown = [root] if root.is_class else [each for each in root.members.values() if each.is_public]
     assert shown
     for named in list(shown):
         members = named.all_members.values() if named.is_class else ()

@@ -8,10 +8,11 @@ import re
 import runpy
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
-from tests.docs.pages import CHAT_APPROVALS, PAGES, TUTORIAL, WALKTHROUGHS, blocks, name
+from tests.docs.pages import CHAT_APPROVALS, PAGES, ROOT, TUTORIAL, WALKTHROUGHS, blocks, name
 from tests.model_server import ModelServer
 
 FOLLOWED = [TUTORIAL, CHAT_APPROVALS, *WALKTHROUGHS]
@@ -54,3 +55,9 @@ def test_no_block_uses_a_name_that_it_lacks(tmp_path):
 def test_no_page_installs_batonpass_from_an_index():
     from_index = re.compile(r"pip install\b.* ['\"]?batonpass\b")
     assert [name(page) for page in PAGES if from_index.search(page.read_text("utf-8"))] == []
+
+
+def test_the_install_page_lists_every_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    listed = re.findall(r"^\| `(.+?)` \|", (ROOT / "docs/install.md").read_text("utf-8"), re.M)
+    assert sorted(listed) == sorted(project["optional-dependencies"].keys() - {"dev"})
