@@ -11,7 +11,7 @@ from typing import Any
 from batonpass.types.audit import AuditEntry, AuditType, OutcomeStatus
 from batonpass.types.base import digest, shorten
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.requests import Decision, Ignored, Progress, Request
+from batonpass.types.requests import Decision, Ignored, OpenRequest, Progress, Request
 from batonpass.types.steps import CallTool, Step
 
 RESULT_BYTES = 2_000
@@ -23,7 +23,7 @@ class AuditRules:
     def __init__(self, state: Checkpoint, start: str) -> None:
         """`start` differs for each retry, but not when a run continues as new or is reset."""
         self._state, self._start = state, start
-        held = [*state.approvals.decisions, *state.approvals.open.values()]
+        held: list[Decision | OpenRequest] = [*state.approvals.decisions, *state.approvals.open.values()]
         self._requests = {each.request.id: each.request for each in held}
         self._decided = Counter(each.request.id for each in state.approvals.decisions)
 
@@ -107,8 +107,8 @@ class AuditRules:
             fields |= {name: getattr(request, name) for name in ("kind", "agent", "tool", "prompt")}
             fields["request_id"] = request.id
         id = digest(origin.root_id, type, request and request.id, *key)
-        run = {"root_id": origin.root_id, "label": origin.label, "user": origin.user}
-        return AuditEntry(id=id, at=at, type=type, **(fields | run))
+        fields |= {"root_id": origin.root_id, "label": origin.label, "user": origin.user}
+        return AuditEntry(id=id, at=at, type=type, **fields)
 
 
 def outcome_of(step: Step) -> tuple[OutcomeStatus, str] | None:
