@@ -13,6 +13,7 @@ from batonpass.activities import (
     audit,
     children,
     conversations,
+    deferred,
     lifecycle,
     quorum,
     steps,
@@ -41,6 +42,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     return [
         turn_activity(runtime),
         _define(runtime, names.TOOL, call_tool),
+        _define(runtime, names.FINISH_CALL, deferred.finish_call),
         _define(runtime, names.APPLY_EDIT, steps.apply_edit),
         _define(runtime, names.CHECK, answers.check),
         _define(runtime, names.VERIFY, quorum.verify_answer),

@@ -72,7 +72,7 @@ async def _admit(
 ) -> tuple[ToolAttempt, dict[str, Any]] | ToolOutcome:
     """The attempt and the tool's values, or else the outcome of a call that cannot start."""
     try:
-        ready = await _prepare(runtime, call, attempt)
+        ready = await prepare(runtime, call, attempt)
     except UnknownOnWorker as error:
         attempt.decline(error, runtime.deploy_grace)
         if call.caller.agent in runtime.agents or may_have_run:
@@ -148,7 +148,7 @@ def _not_run(may_have_run: bool, cause: str) -> ToolOutcome:
     return ToolOutcome(status="error", text=f"This call did not run. {cause}")
 
 
-async def _prepare(runtime: Runtime, call: ToolInput, attempt: Attempt) -> ToolAttempt:
+async def prepare(runtime: Runtime, call: ToolInput, attempt: Attempt) -> ToolAttempt:
     loaded = runtime.agent(call.caller.agent)
     tool = await loaded.action(call.tool, call.caller, runtime.context(call.caller))
     if not isinstance(tool, BaseTool):

@@ -19,6 +19,7 @@ from batonpass.agents.generators import run_generators
 from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain
+from batonpass.types.jobs import Deferred
 from batonpass.types.redaction import redact, redacted_traceback
 from batonpass.types.requests import Ask
 
@@ -29,6 +30,7 @@ CANCEL_GRACE_SECONDS = 3
 CONFIRM_SECONDS = 5
 """An older confirmation does not count, since Temporal gives an attempt up after ten seconds."""
 
+WITHHELD = "The call ran, but its result is withheld. "
 NOT_STARTED = ToolOutcome(
     status="unknown", text="the run was stopped before the call", not_started=True
 )
@@ -98,11 +100,11 @@ class ToolAttempt:
                 self._has_started = True
                 result = await tool.run(values, ctx)
             result = await run_generators(result)
-            preface = "The call ran, but its result is withheld. "
-            replaced = await loaded.fire("after_tool", ctx, tool.name, values, result)
-            if replaced is not None:
-                result = await run_generators(replaced)
-            return outcome_of(result, ctx.artifacts, was_replaced=replaced is not None)
+            if isinstance(result, Deferred):
+                text = "The call has begun, but this run cannot wait for its result."
+                return ToolOutcome(text=text, deferred=result, artifacts=ctx.artifacts._written)
+            preface = WITHHELD
+            return await self.finish(values, result)
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
@@ -114,6 +116,13 @@ class ToolAttempt:
             if preface or isinstance(error, ToolError):
                 return ToolOutcome(status="error", text=preface + describe(self.runtime, error))
             return error
+
+    async def finish(self, values: dict[str, Any], result: Any) -> ToolOutcome:
+        """The outcome of a call with this result, which `after_tool` may replace."""
+        replaced = await self.loaded.fire("after_tool", self.ctx, self.tool.name, values, result)
+        if replaced is not None:
+            result = await run_generators(replaced)
+        return outcome_of(result, self.ctx.artifacts, was_replaced=replaced is not None)
 
     async def _confirm(self) -> ToolOutcome | Unconfirmed | None:
         """Ask Temporal whether this attempt is still wanted. None means that it is.

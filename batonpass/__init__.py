@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from batonpass.agents.agent import Agent
     from batonpass.agents.base_tool import ToolError
     from batonpass.agents.bindings import Binding
-    from batonpass.agents.builtin import ask_person, read_artifact, write_artifact
+    from batonpass.agents.builtin import ask_person, read_artifact, sleep, write_artifact
     from batonpass.agents.context import RunContext, ToolContext
     from batonpass.agents.hooks import Hooks
     from batonpass.agents.model import ModelSettings
@@ -41,7 +41,7 @@ _MODULES = {
     "agents.agent": "Agent",
     "agents.base_tool": "ToolError",
     "agents.bindings": "Binding",
-    "agents.builtin": "ask_person read_artifact write_artifact",
+    "agents.builtin": "ask_person read_artifact sleep write_artifact",
     "agents.context": "RunContext ToolContext",
     "agents.hooks": "Hooks",
     "agents.model": "ModelSettings",
@@ -66,7 +66,7 @@ __all__ = [
     "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Refused",
     "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool", "ToolContext",
     "ToolError", "ask_person", "check_name", "group", "is_valid_name", "memory_tools",
-    "read_artifact", "run_agent", "sanitize_name", "tool", "write_artifact",
+    "read_artifact", "run_agent", "sanitize_name", "sleep", "tool", "write_artifact",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

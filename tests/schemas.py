@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from batonpass.types.control import Receipt, Send, Spawn
+from batonpass.types.jobs import Delivery
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import Result, Status
 from batonpass.types.start import RunInput
@@ -21,7 +22,7 @@ class Input(RunInput):
     task: None = Field(default=None, description="Only a parent run sets it.")
 
 
-SENT = {"input": Input, "answer": Answer, "send": Send, "spawn": Spawn}
+SENT = {"input": Input, "answer": Answer, "deliver": Delivery, "send": Send, "spawn": Spawn}
 READ = {"result": Result, "request": Request, "status": Status, "receipt": Receipt}
 
 

@@ -25,6 +25,7 @@ from batonpass.workflows.children.component import Children
 from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.inbox.component import Inbox
 from batonpass.workflows.inbox.rules import is_awake
+from batonpass.workflows.jobs.component import Jobs
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.ending import cancellation
 from batonpass.workflows.kernel.execution import Execution
@@ -93,7 +94,7 @@ class AgentRun:
 
     def _wire(self, execution: Execution) -> None:
         def is_suspended() -> bool:
-            return approvals.is_waiting or transcript.waiting_for is not None
+            return approvals.is_waiting or jobs.is_waiting or transcript.waiting_for is not None
 
         def are_quiet() -> bool:
             return all(component.is_quiet() for component in self.components)
@@ -101,10 +102,11 @@ class AgentRun:
         self.execution, tasks = execution, TaskRules(execution.state, execution.id)
         audit = AuditTrail(execution)
         self.approvals = approvals = Approvals(execution, audit.note)
+        jobs = Jobs(execution)
         budgets = Budgets(execution, tasks, is_suspended)
         self.transcript = transcript = Transcript(execution, budgets.rules)
         self.turns = Turns(execution, budgets, transcript.rules, tasks.artifacts)
-        self.steps = Steps(execution, approvals, audit, budgets, tasks, transcript.rules)
+        self.steps = Steps(execution, approvals, audit, budgets, jobs, tasks, transcript.rules)
         children = Children(
             execution, tasks, budgets, approvals, self.turns.refresh_profile, self.steps.guards.hold
         )
@@ -123,9 +125,10 @@ class AgentRun:
             Continuing(execution, children),
             self.lifecycle,
             audit,
+            jobs,
         ]
         inbox = Inbox(execution, children, budgets.rules, approvals)
-        self.signals = Signals(execution, approvals, inbox, resets, self.components)
+        self.signals = Signals(execution, approvals, inbox, jobs, resets, self.components)
 
     # Dynamic and raw, because the SDK fails the workflow task if a signal's arguments do not fit.
     @workflow.signal(dynamic=True)

@@ -11,17 +11,20 @@ from temporalio.common import RawValue
 from batonpass.types.base import Wire, explain, shorten
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
+from batonpass.types.jobs import Delivery
 from batonpass.types.payloads import unpack
 from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.types.requests import Answer, Ignored
 from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.inbox.component import Inbox
+from batonpass.workflows.jobs.component import Jobs
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.lifecycle.reset import Resets
 
 SIGNALS: dict[str, type[Wire]] = {
     "answer": Answer,
+    "deliver": Delivery,
     "send": Send,
     "interrupt": Once,
     "close": Addressed,
@@ -36,6 +39,7 @@ class Signals:
         execution: Execution,
         approvals: Approvals,
         inbox: Inbox,
+        jobs: Jobs,
         resets: Resets,
         components: Sequence[Component],
     ) -> None:
@@ -43,6 +47,7 @@ class Signals:
         self.resets = resets
         self._handlers: dict[str, Callable[[Any], Awaitable[Receipt]]] = {
             "answer": approvals.answer,
+            "deliver": jobs.deliver,
             "send": inbox.send,
             "interrupt": inbox.interrupt,
             "close": inbox.close,
@@ -99,7 +104,7 @@ def _claimed(payloads: Sequence[RawValue], field: str) -> str | None:
 
 def _read(name: str, payloads: Sequence[RawValue]) -> Wire:
     if not (kind := SIGNALS.get(name)):
-        raise Refused("the signals are answer, send, interrupt, close and spawn")
+        raise Refused("the signals are answer, deliver, send, interrupt, close and spawn")
     if not payloads and kind in (Addressed, Once):
         return kind()
     if len(payloads) != 1:

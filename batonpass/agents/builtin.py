@@ -1,16 +1,19 @@
 """Ordinary tools that come with batonpass. An agent has them only if it lists them."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AwareDatetime, BeforeValidator, Field
 from pydantic_core import from_json
 
 from batonpass.agents.base_tool import ToolError
 from batonpass.agents.context import ToolContext
 from batonpass.agents.tool import tool
 from batonpass.types.artifacts import as_text, find
+from batonpass.types.jobs import Deferred
 
 PAGE_CHARS = 20_000
+LONGEST_SLEEP = timedelta(days=366)
 
 
 def _written_out(content: object) -> object:
@@ -26,6 +29,25 @@ def ask_person(question: str, ctx: ToolContext, choices: list[str] | None = None
         choices: The only answers that they may give. Omit it to let them answer freely.
     """
     return ctx.ask(question, choices=choices or (), kind="question")
+
+
+@tool(idempotent=True)
+def sleep(
+    until: AwareDatetime | None = None,
+    seconds: Annotated[float, Field(ge=0, le=LONGEST_SLEEP.total_seconds())] | None = None,
+) -> Deferred:
+    """Do nothing until a time, and then go on. Give either `until` or `seconds`.
+
+    Args:
+        until: A date and a time with its zone, such as 2030-01-31T09:00:00+01:00.
+        seconds: How long from now.
+    """
+    now = datetime.now(UTC)
+    if (until is None) == (seconds is None):
+        raise ToolError("Give either until or seconds, and not both.")
+    if until and not now < until <= now + LONGEST_SLEEP:
+        raise ToolError(f"until must be within a year from now, {now:%Y-%m-%dT%H:%M:%SZ}.")
+    return Deferred(until=until or now + timedelta(seconds=seconds or 0))
 
 
 @tool(idempotent=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,6 +13,7 @@ from batonpass.agents.answer_types import reference
 from batonpass.types.artifacts import Artifact, ArtifactType
 from batonpass.types.base import explain
 from batonpass.types.files import Attachment, File
+from batonpass.types.jobs import Deferred
 from batonpass.types.requests import Ask, Decision, Question
 
 T = TypeVar("T")
@@ -149,6 +150,17 @@ class ToolContext(RunContext[Resources]):
         """
         ask = Ask(kind="authorization", prompt=prompt, url=url, expires_in=seconds(expires_in))
         return self._answer_to(ask)
+
+    def defer(self, name: str, *, expires_in: timedelta | float | None = None) -> Deferred:
+        """Return this from a tool that has started an outside job, such as a check at a vendor.
+
+        The call then waits, holding no worker, until `run.deliver(name, data)` gives its result.
+        The tool is not run again. After `expires_in`, the model is told that no result came.
+        """
+        wait = seconds(expires_in)
+        until = None if wait is None else datetime.now(UTC) + timedelta(seconds=wait)
+        # Vendors' ids are often numbers or UUIDs. Refusing one now would lose a started job.
+        return Deferred(job=str(name), until=until)
 
     def _answer_to(self, ask: Ask) -> Decision:
         for index, decision in enumerate(self.decisions):

@@ -18,6 +18,7 @@ COMMANDS = {
     "reject": "Reject a request.",
     "answer": "Answer a question.",
     "audit": "Print who approved what, and what came of it.",
+    "deliver": "Give a run the result of an outside job.",
     "send": "Send a message to an agent.",
     "cancel": "Stop a run and all of its children.",
     "retry": "Continue a run from where it stopped.",

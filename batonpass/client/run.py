@@ -13,6 +13,7 @@ from batonpass.client import recovery
 from batonpass.client.core import commands, keys
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.conversations import IfMovedOn
+from batonpass.client.core.jobs import deliver_result
 from batonpass.client.core.lookup import NoWorker, describe, found, is_open
 from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
@@ -27,6 +28,7 @@ from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
 from batonpass.types.events import Event
 from batonpass.types.files import File
+from batonpass.types.jobs import Delivery
 from batonpass.types.messages import Entry
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
@@ -178,6 +180,15 @@ class Run(Generic[OutputT]):
     async def _answer(self, person: Person | None, **fields: Any) -> Receipt:
         answer = commands.build(Answer, key=uuid.uuid4().hex, **fields)
         return await deliver_answer(self.client, (await self._where()).root_id, answer, person)
+
+    async def deliver(self, name: str, data: Any) -> Receipt:
+        """Give the result of the outside job for which a tool returned `ctx.defer(name)`.
+
+        It is safe to repeat, and may come before the tool has returned. Raises `Refused` if the
+        job has expired or has another result, or if the run has ended without this one.
+        """
+        delivery = commands.build(Delivery, name=str(name), data=data)
+        return await deliver_result(self.client, (await self._where()).root_id, delivery)
 
     async def send(
         self,

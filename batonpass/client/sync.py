@@ -128,6 +128,7 @@ class SyncRun(Generic[OutputT]):
     approve = _blocking(Run.approve)
     reject = _blocking(Run.reject)
     answer = _blocking(Run.answer)
+    deliver = _blocking(Run.deliver)
     send = _blocking(Run.send)
     interrupt = _blocking(Run.interrupt)
     close = _blocking(Run.close)

@@ -11,6 +11,7 @@ from batonpass.types.budget import Limit
 from batonpass.types.control import Receipt
 from batonpass.types.events import Event
 from batonpass.types.files import Attachment
+from batonpass.types.jobs import Deferred
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import (
     AssistantMessage,
@@ -33,6 +34,7 @@ __all__ = [
     "AuditEntry",
     "Call",
     "Decision",
+    "Deferred",
     "Entry",
     "Event",
     "Limit",

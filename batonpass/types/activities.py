@@ -13,6 +13,7 @@ from batonpass.types.audit import AuditBatch
 from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
 from batonpass.types.checkpoint import Profile
 from batonpass.types.files import Attachments
+from batonpass.types.jobs import Deferred, EndedJob
 from batonpass.types.messages import AssistantMessage, Call, Entry, Segment
 from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest, WaitingHook
 from batonpass.types.steps import Mode, Step
@@ -211,6 +212,15 @@ class ToolOutcome(Wire):
     """With a request for approval: replaces the step's."""
     not_started: bool = False
     """The run was stopped before the call began. Its status is "unknown", for 0.1.0 workflows."""
+    deferred: Deferred | None = None
+    """The call has no result yet. `text` says so, for 0.1.0 workflows."""
+
+
+class FinishCallInput(Wire):
+    call_id: str
+    call: ToolInput
+    job: EndedJob | None = None
+    """Left out after a sleep."""
 
 
 class EditInput(Wire):
@@ -329,6 +339,7 @@ class Saved(Wire):
 
 TURN = Activity("batonpass.turn", TurnInput, TurnResult)
 TOOL = Activity("batonpass.tool", ToolInput, ToolOutcome)
+FINISH_CALL = Activity("batonpass.finish_call", FinishCallInput, ToolOutcome)
 APPLY_EDIT = Activity("batonpass.plan", EditInput, EditResult)
 DESCRIBE = Activity("batonpass.describe", DescribeInput, Profiles)
 CHECK = Activity("batonpass.check_answer", CheckInput, Checked)

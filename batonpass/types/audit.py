@@ -7,7 +7,7 @@ from batonpass.types.base import Json, JsonObject, Wire
 from batonpass.types.requests import RequestKind
 
 AuditType = Literal["request", "vote", "escalation", "decision", "refusal", "outcome"]
-OutcomeStatus = Literal["ok", "error", "failed", "unknown", "stopped"]
+OutcomeStatus = Literal["ok", "deferred", "error", "failed", "unknown", "stopped"]
 
 
 class AuditEntry(Wire):

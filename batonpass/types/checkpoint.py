@@ -9,10 +9,11 @@ from batonpass.types.audit import AuditEntry
 from batonpass.types.base import Json, JsonObject, Wire, stored_as, tag
 from batonpass.types.budget import Budget, BudgetState, Limit
 from batonpass.types.control import InboxMessage
+from batonpass.types.jobs import Deferred, EndedJob
 from batonpass.types.messages import TranscriptState
 from batonpass.types.requests import ApprovalsState, Ignored
 from batonpass.types.result import TaskInfo
-from batonpass.types.steps import Assignment, Finish, Mode, RunTasks, Step
+from batonpass.types.steps import Assignment, CallTool, Finish, Mode, RunTasks, Step
 from batonpass.types.usage import Usage
 
 CHECKPOINT_VERSION = 1
@@ -144,6 +145,8 @@ class Checkpoint(Wire):
     """Which artifacts were made here since the last result went to the parent."""
     budget: Annotated[BudgetState, stored_as("accounts")] = BudgetState()
     approvals: Annotated[ApprovalsState, stored_as("desk")] = ApprovalsState()
+    jobs: dict[str, EndedJob] = {}
+    """The outside jobs of a whole tree that have ended, by name. Only the root has any."""
     ignored: list[Ignored] = []
     unwritten_audit: list[AuditEntry] = []
     """The entries of the audit trail that the store may not have yet."""
@@ -163,6 +166,11 @@ class Checkpoint(Wire):
     @property
     def position(self) -> list[int]:
         return self.place.position if self.place else []
+
+    @property
+    def deferred(self) -> list[Deferred]:
+        """What this agent's calls wait for outside any worker."""
+        return [s.deferred for s in self.steps if isinstance(s, CallTool) and s.deferred]
 
     @property
     def path(self) -> list[str]:

@@ -18,8 +18,8 @@ from batonpass.types.usage import Usage
 
 __all__ = [
     "Decided", "Ended", "Escalated", "Event", "HandedOff", "MessageRead", "RequestOpened",
-    "SignalIgnored", "Stalled", "Started", "TextDelta", "TextReset", "ToolEnded", "ToolStarted",
-    "TurnEnded", "TurnStarted", "Voted", "Waiting", "WasReset",
+    "SignalIgnored", "Stalled", "Started", "TextDelta", "TextReset", "ToolDeferred", "ToolEnded",
+    "ToolStarted", "TurnEnded", "TurnStarted", "Voted", "Waiting", "WasReset",
 ]  # fmt: skip
 
 
@@ -124,6 +124,17 @@ class ToolStarted(BaseEvent):
     arguments: JsonObject = {}
 
 
+class ToolDeferred(BaseEvent):
+    """A tool has returned, and its call waits for an outside job or for a time."""
+
+    type: Literal["tool_deferred"] = tag("tool_deferred")
+    call_id: str
+    tool: str
+    job: str | None = None
+    until: datetime | None = None
+    """When the job expires, or the sleep ends."""
+
+
 class ToolEnded(BaseEvent):
     """A tool call has an outcome."""
 
@@ -215,6 +226,7 @@ Event = Annotated[
     | TextReset
     | TurnEnded
     | ToolStarted
+    | ToolDeferred
     | ToolEnded
     | RequestOpened
     | Voted

@@ -6,6 +6,7 @@ from batonpass.types.audit import AuditEntry
 from batonpass.types.base import Wire, stored_as
 from batonpass.types.budget import Grant, Report
 from batonpass.types.checkpoint import ChildResult
+from batonpass.types.jobs import EndedJob, JobWaiter
 from batonpass.types.requests import Decision, OpenRequest, Withdrawal
 
 RELATIVE_SIGNAL = "batonpass"
@@ -24,7 +25,9 @@ class RelativeSignal(Wire):
     withdrawal: Withdrawal | None = None
     audit: list[AuditEntry] = []
     """Entries that a child could not write before it had to end."""
+    job_waiter: JobWaiter | None = None
     # From the root.
+    ended_job: EndedJob | None = None
     decisions: list[Decision] = []
     # To the parent.
     report: Report | None = None

@@ -7,6 +7,7 @@ from typing_extensions import TypeVar
 from batonpass.types.artifacts import Artifact, find
 from batonpass.types.base import Json, Wire
 from batonpass.types.budget import Limit
+from batonpass.types.jobs import Deferred
 from batonpass.types.requests import Decision, Ignored, Request
 from batonpass.types.steps import Mode
 from batonpass.types.usage import Usage
@@ -96,6 +97,8 @@ class Status(Wire):
     """Its own, and that of the children that have stopped."""
     waiting_for: str | None = None
     """The run that holds its conversation."""
+    deferred: list[Deferred] = []
+    """The outside jobs and the times that its own calls wait for."""
     unread: int = 0
     tasks: list[TaskInfo] = []
     pending: list[Request] = []

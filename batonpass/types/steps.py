@@ -7,6 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, mod
 from batonpass.types.approvers import NEEDS_NEWER_WORKER, Approvers
 from batonpass.types.base import Json, JsonObject, Wire, tag
 from batonpass.types.files import Attachments
+from batonpass.types.jobs import Deferred
 from batonpass.types.requests import Ask, Decision
 
 Mode = Literal["delegate", "bidirectional", "spawned"]
@@ -73,6 +74,8 @@ class CallTool(BaseStep):
     starts: int = 0
     in_flight: bool = False
     """It was scheduled, and no outcome has been recorded."""
+    deferred: Deferred | None = None
+    """The tool has run, and the call waits for this."""
 
     @property
     def activity_id(self) -> str:

@@ -23,7 +23,10 @@ class AuditRules:
     def __init__(self, state: Checkpoint, start: str) -> None:
         """`start` differs for each retry, but not when a run continues as new or is reset."""
         self._state, self._start = state, start
-        held: list[Decision | OpenRequest] = [*state.approvals.decisions, *state.approvals.open.values()]
+        held: list[Decision | OpenRequest] = [
+            *state.approvals.decisions,
+            *state.approvals.open.values(),
+        ]
         self._requests = {each.request.id: each.request for each in held}
         self._decided = Counter(each.request.id for each in state.approvals.decisions)
 
@@ -115,6 +118,8 @@ def outcome_of(step: Step) -> tuple[OutcomeStatus, str] | None:
     """What came of a step that has just been carried out. None if it is not known yet."""
     if step.result:
         return "error" if step.result.is_error else "ok", step.result.text
+    if isinstance(step, CallTool) and step.deferred:
+        return "deferred", step.deferred.job or ""
     if step.ask and step.ask.kind == "unknown_outcome":
         return "unknown", step.ask.prompt
     if step.ask and step.ask.kind == "error":

@@ -20,7 +20,7 @@ from batonpass.types.messages import UserMessage
 from batonpass.types.requests import ApprovalsState, Ask
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
-from batonpass.types.steps import RunTasks
+from batonpass.types.steps import CallTool, RunTasks
 from batonpass.workflows.artifacts.rules import ArtifactRules, files_among, present
 from batonpass.workflows.budget.rules import borrow
 from batonpass.workflows.children import background
@@ -175,7 +175,8 @@ def forget_decisions(top: Checkpoint) -> None:
             if task.call:
                 task.call.decisions = []
         for step in state.steps:
-            if step.result is None:
+            has_run = step.result or (isinstance(step, CallTool) and step.deferred)
+            if not has_run:
                 asked = (d.request for d in step.decisions if d.request.kind == "approval")
                 # Tasks that are open already are asked about one by one, as each starts.
                 has_tasks = isinstance(step, RunTasks) and step.numbers

@@ -15,6 +15,7 @@ from batonpass.workflows.approvals.component import Approvals
 from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.children.rules import TaskRules
+from batonpass.workflows.jobs.component import Jobs
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.waiting import Halted, wait
@@ -36,6 +37,7 @@ class Steps:
         approvals: Approvals,
         audit: AuditTrail,
         budgets: Budgets,
+        jobs: Jobs,
         tasks: TaskRules,
         transcript: TranscriptRules,
     ) -> None:
@@ -49,7 +51,7 @@ class Steps:
         )
         self.background = BackgroundStep(execution, tasks, budgets.rules, approvals, results)
         self._kinds: dict[str, Callable[[Any], Awaitable[None]]] = {
-            "tool": ToolStep(execution, audit, budgets, results),
+            "tool": ToolStep(execution, audit, budgets, jobs, results),
             "tasks": self._run_tasks,
             "check_task": self.background,
             "handoff": HandOffStep(execution, budgets, results),
@@ -117,13 +119,7 @@ class Steps:
         await self._run_tasks.abandon()
         for step in state.steps:
             if step.result is None:
-                unknown = (isinstance(step, CallTool) and step.in_flight) or (
-                    step.ask and step.ask.kind == "unknown_outcome"
-                )
-                effect = (
-                    "It is unknown whether it took effect." if unknown else "It did not finish."
-                )
-                step.fail(f"The agent was interrupted during this call. {effect}")
+                step.fail(f"The agent was interrupted during this call. {_effect_of(step)}")
         if state.steps:
             reason = "the agent was interrupted"
             own = Withdrawal(position=state.position, below=False, reason=reason)
@@ -136,6 +132,16 @@ class Steps:
 def _has_tasks(step: Step) -> bool:
     """Tasks that are open already are checked by `Guards`, as each starts."""
     return isinstance(step, RunTasks) and bool(step.numbers)
+
+
+def _effect_of(step: Step) -> str:
+    """What a model is told of a call that was interrupted."""
+    if isinstance(step, CallTool) and step.deferred and step.deferred.job:
+        return f"Its job {step.deferred.job} was started, and may yet finish."
+    is_in_flight = isinstance(step, CallTool) and step.in_flight
+    if is_in_flight or (step.ask and step.ask.kind == "unknown_outcome"):
+        return "It is unknown whether it took effect."
+    return "It did not finish."
 
 
 def _are_done(running: list[asyncio.Task[None]]) -> bool:

@@ -8,19 +8,23 @@ from temporalio.exceptions import ActivityError
 
 from batonpass.types.activities import (
     APPLY_EDIT,
+    FINISH_CALL,
     STORE_OUTAGE_SECONDS,
     TOOL,
     EditInput,
+    FinishCallInput,
     ToolInput,
     ToolOutcome,
 )
 from batonpass.types.base import OFFLOAD_BYTES
+from batonpass.types.jobs import Deferred
 from batonpass.types.payloads import pack, pack_brief
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, RUNS_AGAIN, Ask
 from batonpass.types.steps import CallTool
 from batonpass.types.usage import Usage
 from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets
+from batonpass.workflows.jobs.component import Jobs
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
 from batonpass.workflows.kernel.pacing import current_task
@@ -47,15 +51,22 @@ CHECK_RETRIES = RetryPolicy(backoff_coefficient=1, maximum_attempts=10)
 
 class ToolStep:
     def __init__(
-        self, execution: Execution, audit: AuditTrail, budgets: Budgets, results: Results
+        self,
+        execution: Execution,
+        audit: AuditTrail,
+        budgets: Budgets,
+        jobs: Jobs,
+        results: Results,
     ) -> None:
-        self.execution, self.budgets, self.results = execution, budgets, results
+        self.execution, self.budgets, self.jobs, self.results = execution, budgets, jobs, results
         self._audit = audit
         self._slots = asyncio.Semaphore(MAX_TOOLS_IN_FLIGHT)
         self._released_in, self._released_bytes = 0, 0
         """A workflow task, and the size of the calls that the budget has released in it."""
 
     async def __call__(self, step: CallTool) -> None:
+        if step.deferred:
+            return self._record(step, await self._finish(step, step.deferred))
         was_in_flight = step.in_flight
         if was_in_flight and not step.idempotent:
             outcome = ToolOutcome(status="unknown", text="the run was stopped during the call")
@@ -70,19 +81,7 @@ class ToolStep:
         self._record(step, outcome)
 
     async def _call(self, step: CallTool) -> ToolOutcome:
-        execution = self.execution
-        call = ToolInput(
-            caller=execution.caller(),
-            tool=step.name,
-            arguments=step.arguments,
-            shown=step.shown,
-            key=execution.key(step.id, step.name, step.arguments),
-            idempotent=step.idempotent,
-            in_flight=step.in_flight,
-            decisions=step.decisions,
-            scope=execution.scope(step.id) if step.approvers else [],
-            artifacts=len(execution.state.artifacts),
-        )
+        execution, call = self.execution, self._input(step)
         # Measured without `execution`, so that 0.1.0's histories are paced as they were.
         await self._wait_to_start(step, pack(call))
         call.execution = workflow.info().run_id[-12:]
@@ -109,6 +108,34 @@ class ToolStep:
             if isinstance(cause, ActivityError) and not (cause.started_event_id or step.idempotent):
                 step.in_flight = False
             raise
+
+    def _input(self, step: CallTool) -> ToolInput:
+        execution = self.execution
+        return ToolInput(
+            caller=execution.caller(),
+            tool=step.name,
+            arguments=step.arguments,
+            shown=step.shown,
+            key=execution.key(step.id, step.name, step.arguments),
+            idempotent=step.idempotent,
+            in_flight=step.in_flight,
+            decisions=step.decisions,
+            scope=execution.scope(step.id) if step.approvers else [],
+            artifacts=len(execution.state.artifacts),
+        )
+
+    async def _finish(self, step: CallTool, deferred: Deferred) -> ToolOutcome:
+        """Wait for a deferred call's result, and have a worker put it through `after_tool`."""
+        execution, job = self.execution, await self.jobs.wait_for(deferred)
+        outcome = await execution.activities.call(
+            FINISH_CALL,
+            FinishCallInput(call_id=step.id, call=self._input(step), job=job),
+            summaries.finish_call(execution.state, step),
+            task_queue=step.task_queue,
+            abort=lambda: execution.aborted,
+        )
+        step.deferred = None
+        return outcome
 
     async def _wait_to_start(self, step: CallTool, payload: RawValue) -> None:
         """Wait for room in a workflow task, and charge the call's first start to the budget."""
@@ -163,6 +190,8 @@ class ToolStep:
             step.shown = outcome.shown
         if ask := outcome.ask or outcome.signed_ask:
             step.ask = ask
+        elif outcome.deferred and workflow.patched("outside-jobs"):
+            step.deferred = outcome.deferred
         elif outcome.status == "failed":
             self._audit.note_outcome(step, "failed", outcome.text)
             self.execution.fail(f"tool {step.name}", outcome.text)

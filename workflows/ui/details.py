@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from batonpass.types.checkpoint import Checkpoint
@@ -79,6 +79,9 @@ def _overview(state: Checkpoint, condition: str, reason: str | None) -> Iterator
     yield "  \n".join(lines)
     if reason:
         yield text(reason, 1_000)
+    for deferred in state.deferred[:MAX_REQUESTS]:
+        what = f"Waits for the outside job {text(deferred.job, 200)}" if deferred.job else "Sleeps"
+        yield what + (f", until {_time(deferred.until.astimezone(UTC))}" if deferred.until else "")
     if state.place and condition == "suspended":
         yield f"Its requests are listed and answered at the root: {text(state.origin.root_id, 255)}"
     if state.ignored:

@@ -56,6 +56,7 @@ def _of_checkpoint(state: Checkpoint, run_id: str, condition: State) -> Status:
         turn=state.turn,
         output=state.output,
         usage=state.budget.usage,
+        deferred=state.deferred,
         unread=len(state.inbox),
         tasks=[_as_known(task) for task in state.tasks],
         ignored=state.ignored,

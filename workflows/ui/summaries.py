@@ -14,6 +14,10 @@ def tool(state: Checkpoint, step: BaseStep) -> str:
     return f"{text(state.agent)}: {text(step.name)}"
 
 
+def finish_call(state: Checkpoint, step: BaseStep) -> str:
+    return f"{text(state.agent)}: {text(step.name)} has waited"
+
+
 def child(state: Checkpoint, task: Task) -> str:
     name = f"number {task.number}" if state.origin.private else text(task.id)
     return f"{text(task.delegator)} → {text(task.executor)}: task {name}"

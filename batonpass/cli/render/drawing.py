@@ -71,6 +71,9 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
         case events.ToolStarted() as begun, events.ToolEnded() as ended:
             call = lines.signature(begun.tool, begun.arguments)
             yield Text.assemble(f"{call} ", lines.outcome(ended), (f"  {took}", "dim"))
+        case events.ToolStarted() as begun, None if step.deferred:
+            call = lines.signature(begun.tool, begun.arguments)
+            yield Text.assemble(f"{call} ", lines.waiting(step.deferred))
         case events.ToolStarted() as begun, _:
             call = lines.signature(begun.tool, begun.arguments)
             yield Text.assemble(f"{call} ", (f"running for {took}", "cyan"))

@@ -93,6 +93,8 @@ def phrase(event: Event) -> Text:
             return turn(event)
         case events.ToolStarted():
             return Text(f"calls {signature(event.tool, event.arguments)}")
+        case events.ToolDeferred():
+            return Text.assemble(f"{brief(event.tool)} ", waiting(event))
         case events.ToolEnded():
             return Text.assemble(f"{brief(event.tool)} ", outcome(event))
         case events.RequestOpened():
@@ -139,6 +141,12 @@ def turn(event: events.TurnEnded) -> Text:
         (f" → {names}" if names else "", "dim"),
         (f" (its provider refused {refused})" if refused else "", "yellow"),
     )
+
+
+def waiting(event: events.ToolDeferred) -> Text:
+    what = f"waits for the job {brief(event.job, 200)}" if event.job else "sleeps"
+    until = f" until {event.until.astimezone():%Y-%m-%d %H:%M:%S}" if event.until else ""
+    return Text(what + until, "yellow")
 
 
 def outcome(event: events.ToolEnded) -> Text:

@@ -29,6 +29,8 @@ class Step:
     """None while it is open."""
     draft: str = ""
     """A streamed turn's text so far."""
+    deferred: events.ToolDeferred | None = None
+    """What an open call waits for."""
 
     @property
     def seconds(self) -> float:
@@ -36,6 +38,8 @@ class Step:
 
     def as_json(self) -> dict[str, Any]:
         fields = self.first.model_dump(exclude=PLACE)
+        if self.deferred:
+            fields |= self.deferred.model_dump(exclude=PLACE)
         if self.last and not isinstance(self.last, events.Ended):
             fields |= self.last.model_dump(exclude=PLACE)
         kind = self.first.type.removesuffix("_started").replace("tool_ended", "tool")
@@ -70,6 +74,8 @@ class Branch:
             return self.latest.type
         if any(kind == "request" for branch in self.walk() for kind, _ in branch.open):
             return "suspended"
+        if any(step.deferred for step in self.open.values()):
+            return "waiting"
         return "idle" if self.started.long_lived and self._has_answered() else "running"
 
     def _has_answered(self) -> bool:
@@ -145,6 +151,8 @@ class Tree:
                 self._end(branch, ("turn", event.turn), event)
             case events.ToolStarted():
                 self._begin(branch, ("tool", event.call_id), event)
+            case events.ToolDeferred() if step := branch.open.get(("tool", event.call_id)):
+                step.deferred = event
             case events.ToolEnded():
                 self._end(branch, ("tool", event.call_id), event)
             case events.RequestOpened():

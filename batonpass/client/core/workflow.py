@@ -8,6 +8,7 @@ from batonpass.workflows.approvals.rules import ApprovalRules
 from batonpass.workflows.audit.rules import AuditRules
 from batonpass.workflows.children.reports import as_left
 from batonpass.workflows.children.rules import MAX_ID_BYTES, TaskRules
+from batonpass.workflows.jobs.rules import JobRules
 from batonpass.workflows.lifecycle.copies import branch, rename
 from batonpass.workflows.lifecycle.rules import (
     child_result,
@@ -23,7 +24,7 @@ from batonpass.workflows.transcript.rules import TranscriptRules
 from batonpass.workflows.ui.markdown import text
 
 __all__ = [
-    "MAX_ID_BYTES", "AgentRun", "ApprovalRules", "AuditRules", "TaskRules", "TranscriptRules",
-    "as_left", "branch", "child_result", "conversation_key", "family", "origin_of", "rename",
-    "requeue", "result_of", "text", "unaccounted",
+    "MAX_ID_BYTES", "AgentRun", "ApprovalRules", "AuditRules", "JobRules", "TaskRules",
+    "TranscriptRules", "as_left", "branch", "child_result", "conversation_key", "family",
+    "origin_of", "rename", "requeue", "result_of", "text", "unaccounted",
 ]  # fmt: skip

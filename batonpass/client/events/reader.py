@@ -21,9 +21,11 @@ from batonpass.client.core.replayer import ReplayFailed
 from batonpass.types import events
 from batonpass.types.activities import (
     CLAIM,
+    FINISH_CALL,
     TOOL,
     TURN,
     Claimed,
+    FinishCallInput,
     ToolInput,
     ToolOutcome,
     TurnInput,
@@ -75,6 +77,8 @@ class EventReader:
         """Activities by the id of the entry that scheduled them. None claims a conversation."""
         self._at_most_once: set[int] = set()
         """The events that scheduled a tool which is not idempotent."""
+        self._finishing: dict[int, tuple[str, str]] = {}
+        """The activities that finish deferred calls, each with its call's id and its tool."""
         self._requests: dict[str, Request] = {}
         """The open requests, from which brief decisions are restored."""
 
@@ -94,6 +98,9 @@ class EventReader:
             yield from self._schedule(entry.event_id, body)
         elif kind == "activity_task_completed" and body.scheduled_event_id in self._open:
             yield from self._complete(self._open.pop(body.scheduled_event_id), body.result)
+        elif kind == "activity_task_completed" and body.scheduled_event_id in self._finishing:
+            call = self._finishing.pop(body.scheduled_event_id)
+            yield self._outcome(*call, read(body.result, ToolOutcome))
         elif kind in ACTIVITY_LOSSES and body.scheduled_event_id in self._open:
             cause = message_of(body.failure) if hasattr(body, "failure") else "it was cancelled"
             id = body.scheduled_event_id
@@ -166,6 +173,9 @@ class EventReader:
             if not call.idempotent:
                 self._at_most_once.add(id)
             yield calling
+        elif name == FINISH_CALL.name:
+            waited = read(body.input, FinishCallInput)
+            self._finishing[id] = waited.call_id, waited.call.tool
 
     def _switch(self, agent: str) -> Iterator[Event]:
         before, self.agent = self.agent, agent
@@ -190,14 +200,7 @@ class EventReader:
         if isinstance(begun, events.TurnStarted):
             yield from self._turn(begun, read(result, TurnResult))
         elif isinstance(begun, events.ToolStarted):
-            outcome = read(result, ToolOutcome)
-            status = (
-                "asking"
-                if outcome.ask or outcome.signed_ask
-                else outcome.status.replace("failed", "error")
-            )
-            status = "invalid" if outcome.not_started else status
-            yield self._tool_end(begun.call_id, begun.tool, status, outcome.text, outcome.files)
+            yield self._outcome(begun.call_id, begun.tool, read(result, ToolOutcome))
         elif holder := read(result, Claimed).waiting_for:
             yield events.Waiting(**self._here(), holder=holder)
 
@@ -222,6 +225,14 @@ class EventReader:
             yield events.TurnEnded(**self._here(), turn=begun.turn, error=cause)
         elif isinstance(begun, events.ToolStarted):
             yield self._tool_end(begun.call_id, begun.tool, status, cause)
+
+    def _outcome(self, call_id: str, tool: str, outcome: ToolOutcome) -> Event:
+        if deferred := outcome.deferred:
+            return events.ToolDeferred(**self._here(), call_id=call_id, tool=tool, **dict(deferred))
+        is_asking = outcome.ask or outcome.signed_ask
+        status = "asking" if is_asking else outcome.status.replace("failed", "error")
+        status = "invalid" if outcome.not_started else status
+        return self._tool_end(call_id, tool, status, outcome.text, outcome.files)
 
     def _tool_end(
         self, call_id: str, tool: str, status: Any, text: str, files: Sequence[Attachment] = ()
