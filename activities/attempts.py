@@ -59,8 +59,9 @@ class Attempt:
 
     @property
     def tries(self) -> int:
-        """This attempt and the earlier ones, less those that were declined or lacked the store."""
-        return self.number - self.notes.get("declined", 0) - self.notes.get("without_store", 0)
+        """This attempt and the earlier ones, less those that could not begin their work."""
+        excused = ("declined", "without_store", "waits")
+        return self.number - sum(self.notes.get(name, 0) for name in excused)
 
     @property
     def may_have_started(self) -> bool:

@@ -1,5 +1,6 @@
 """Calling a model: one attempt at a time, so that Temporal alone retries."""
 
+import asyncio
 import logging
 import random
 import time
@@ -10,6 +11,8 @@ from functools import partial
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.context.files import ShownFiles
+from batonpass.activities.limits.model_limit import counted, wait_on_worker
+from batonpass.activities.limits.waiting import LimitedCall
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.telemetry import spans
@@ -38,6 +41,8 @@ class ModelCaller:
     ctx: RunContext
     models: Sequence[Model]
     attempt: Attempt
+    seconds_left: float | None = None
+    """Of the agent's budget, where the workflow does not yet keep that clock."""
     usage: Usage = field(default_factory=Usage)
     streamed: StreamedReply | None = None
 
@@ -46,31 +51,35 @@ class ModelCaller:
         self.rank = min(self.attempt.notes.get("model", 0), len(self.models) - 1)
         self.model = self.models[self.rank]
         self.files = ShownFiles(self.runtime.store, self.runtime.cache.file_memory)
+        self._account = self.runtime.accounts.of(self.model)
+        self._limited = LimitedCall(self._account.limiter, self.attempt, self.model.name)
+        self._has_called = False
+
+    async def check_limits(self) -> None:
+        """Return if the model may be called now. If not, end the attempt, to wait or fall back."""
+        if self._has_called:
+            return await wait_on_worker(self._account.limiter)
+        if not (obstacle := self._limited.obstacle()):
+            return None
+        if obstacle.is_refusal and self.rank + 1 < len(self.models):
+            wait = max(self._limited.seconds_until_due(), self._account.limiter.asked_seconds)
+            if self._account.is_unavailable or wait > MAX_WAIT_BEFORE_FALLBACK:
+                raise self._fall_back(f"{self.model.name} {obstacle.reason}")
+        await asyncio.sleep(0)  # Here the turn is cut off, if it has no seconds left.
+        raise self._limited.wait(obstacle, at_most=self.seconds_left)
 
     async def complete(self, request: ModelRequest, *, is_turn: bool = True) -> ModelReply:
         """Call the model, and then the `after_turn` hooks. A summary's call is not a turn.
 
         Raises `ModelError` only if the context is too long, which compaction can mend.
         """
-        try:
-            async with self.runtime.model_calls:
-                started = time.monotonic()
-                with spans.chat(self.caller, self.model, request) as record:
-                    ask = partial(self._ask, is_turn=is_turn)
-                    reply = await self.files.complete(self.model, request, ask)
-                    record(reply)
-        except ModelError as error:
-            if error.context_overflow:
-                raise
-            raise self._failure(error, request.settings.max_attempts) from None
-        except StoreUnavailable:
-            raise
-        except Exception as error:
-            logger.exception("The model %s raised something other than ModelError", self.model.name)
-            raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None
+        async with self.runtime.model_calls:
+            await self.check_limits()
+            started = time.monotonic()
+            reply = await self._call(request, is_turn)
         counts = {"turns": int(is_turn), "tool_calls": 0, "children": 0}
         self.usage += reply.usage.model_copy(update=counts)
-        self.runtime.unavailable.discard(id(self.model))
+        self._account.is_unavailable = False
         await report_metrics(
             self.loaded,
             self.ctx,
@@ -81,10 +90,39 @@ class ModelCaller:
         await or_fail("after_turn hook", self.loaded.fire("after_turn", self.ctx, reply))
         return reply
 
+    async def _call(self, request: ModelRequest, is_turn: bool) -> ModelReply:
+        self._has_called = True
+        self._limited.leave_line()
+        try:
+            with (
+                counted(self._account.limiter, request) as count,
+                spans.chat(self.caller, self.model, request) as record,
+            ):
+                ask = partial(self._ask, is_turn=is_turn)
+                reply = await self.files.complete(self.model, request, ask)
+                count(reply)
+                record(reply)
+        except ModelError as error:
+            if error.context_overflow:
+                raise
+            raise self._failure(error, request.settings.max_attempts) from None
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            logger.exception("The model %s raised something other than ModelError", self.model.name)
+            raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None
+        return reply
+
     async def _ask(self, request: ModelRequest, is_turn: bool) -> ModelReply:
         streamed = self.streamed if is_turn else None
         with streamed.of(self.model, request) if streamed else nullcontext(request) as sent:
             return await self.model.complete(sent)
+
+    def _fall_back(self, cause: str) -> Exception:
+        self._limited.leave_line()
+        self.attempt.note(model=self.rank + 1, model_tries=0)
+        fallback = self.models[self.rank + 1]
+        return retryable(f"{cause} (next: {fallback.name})", 0, "ModelUnavailable")
 
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
         if not error.retryable:
@@ -95,12 +133,10 @@ class ModelCaller:
         jittered = backoff(tries) * random.uniform(0.75, 1)
         delay = jittered if error.retry_after is None else error.retry_after
         # A model that is known to be down gets one try, so that an outage does not slow every turn.
-        hopeless = id(self.model) in self.runtime.unavailable or delay > MAX_WAIT_BEFORE_FALLBACK
+        hopeless = self._account.is_unavailable or delay > MAX_WAIT_BEFORE_FALLBACK
         if self.rank + 1 < len(self.models) and (hopeless or tries >= max_attempts):
-            self.runtime.unavailable.add(id(self.model))
-            self.attempt.note(model=self.rank + 1, model_tries=0)
-            fallback = self.models[self.rank + 1]
-            return retryable(f"{error} (next: {fallback.name})", 0, "ModelUnavailable")
+            self._account.is_unavailable = True
+            return self._fall_back(str(error))
         if tries < max_attempts:
             return retryable(str(error), min(delay, MAX_RETRY_AFTER), "ModelUnavailable")
         return non_retryable(f"{error} (attempts: {tries})", "ModelUnavailable")

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from weakref import WeakKeyDictionary
 
 from batonpass.activities.context.cache import RunCache
+from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.providers import resolve
 from batonpass.activities.streaming.writer import DraftWriter
 from batonpass.agents.action import Action, Held
@@ -17,7 +18,7 @@ from batonpass.agents.builtin import write_artifact
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import ReturnToDelegator
 from batonpass.agents.hook_chain import HookChain
-from batonpass.agents.model import Model, ToolSpec
+from batonpass.agents.model import Model, ModelFunction, ToolSpec, is_model_function
 from batonpass.agents.output import OutputType
 from batonpass.agents.team import OwnPlan
 from batonpass.store import Store
@@ -110,7 +111,7 @@ class Runtime:
     store: Store
     cache: RunCache
     model_calls: asyncio.Semaphore
-    default_model: str | Model | None
+    default_model: str | Model | ModelFunction | None
     model_override: str | Model | None
     deploy_grace: float
     max_history_events: int
@@ -118,8 +119,7 @@ class Runtime:
     audit: bool = False
     error_details: Literal["message", "type"] = "message"
     """How much of a tool's exception a model is shown."""
-    unavailable: set[int] = field(default_factory=set)
-    """The models, by `id`, that a fallback replaced and that have not answered since."""
+    accounts: Accounts = field(default_factory=lambda: Accounts({}))
     _by_name: dict[str, Model] = field(default_factory=dict)
     _objects: dict[str, Model] = field(default_factory=dict)
 
@@ -149,12 +149,17 @@ class Runtime:
             self._by_name[model] = resolve(model)
         return self._by_name[model]
 
-    def models(self, agent: Agent, of_run: str | None, override: str | None) -> list[Model]:
-        """The model to call, then its fallbacks."""
+    def models(
+        self, agent: Agent, of_run: str | None, override: str | None
+    ) -> list[Model | ModelFunction]:
+        """The model to call, then its fallbacks. Any of them may be a function of the context."""
         if forced := self.model_override or self._named_by_run(override):
             return [self.model(forced)]
         if first := agent.model or self._named_by_run(of_run) or self.default_model:
-            return [self.model(each) for each in (first, *agent.fallback_models)]
+            return [
+                each if is_model_function(each) else self.model(cast(str | Model, each))
+                for each in (first, *agent.fallback_models)
+            ]
         raise ConfigError(
             f"{agent.name} has no model. Give it one, start the run with one, "
             "or set BATONPASS_MODEL on the worker."

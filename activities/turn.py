@@ -13,6 +13,7 @@ from batonpass.activities.context.compaction import compact
 from batonpass.activities.context.earlier_files import of_earlier_runs
 from batonpass.activities.context.view import View
 from batonpass.activities.model_calls import ModelCaller
+from batonpass.activities.model_choice import choose_models
 from batonpass.activities.replies import read_reply
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
 from batonpass.activities.streaming.reply import StreamedReply
@@ -31,12 +32,17 @@ from batonpass.types.usage import Usage
 async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> TurnResult:
     runtime.admit(turn.admit)
     loaded = runtime.agent(turn.caller.agent)
-    models = runtime.models(loaded.agent, turn.model, turn.model_override)
-    model = ModelCaller(runtime, loaded, turn.caller, runtime.context(turn.caller), models, attempt)
+    ctx = runtime.context(turn.caller)
+    choices = runtime.models(loaded.agent, turn.model, turn.model_override)
+    models = await choose_models(runtime, loaded.agent, choices, ctx, attempt)
+    seconds_left = _seconds_left(loaded, turn)
+    model = ModelCaller(runtime, loaded, turn.caller, ctx, models, attempt, seconds_left)
     if turn.stream and loaded.streams:
         model.streamed = StreamedReply(runtime.drafts, attempt)
     try:
-        async with asyncio.timeout(_seconds_left(loaded, turn)) as clock:
+        async with asyncio.timeout(seconds_left) as clock:
+            # Before any work is done or any hook is run, all of which a wait would repeat.
+            await model.check_limits()
             result = await _turn(model, turn, attempt)
     except TimeoutError:
         if not clock.expired():
@@ -91,6 +97,7 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
         settings=agent.model_settings,
         output_schema=output.schema if output else None,
         memo=memo,
+        context=ctx,
     )
     if cut := cuts.for_size(transcript, view, request, agent.compact_at):
         return await compact(model, request, turn, transcript, cut)

@@ -42,7 +42,7 @@ async def before_turn(loaded: LoadedAgent, ctx: RunContext, request: ModelReques
         )
     # The view pairs calls with results again, in case the hook dropped one of them.
     messages = View().of(list(_without_stale_state(changed.messages, request.messages)))
-    return replace(changed, messages=messages, memo=request.memo)
+    return replace(changed, messages=messages, memo=request.memo, context=ctx)
 
 
 def _without_stale_state(

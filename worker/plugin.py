@@ -2,7 +2,7 @@
 
 import asyncio
 import ipaddress
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -15,13 +15,15 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from batonpass.activities.context.cache import RunCache
+from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.mcp.server import MCPServer
 from batonpass.activities.providers import pool
 from batonpass.activities.registration import activities, turn_activity
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
-from batonpass.agents.model import Model
+from batonpass.agents.model import Model, ModelFunction
+from batonpass.agents.rate_limit import RateLimit
 from batonpass.signing.keys import signing_keys
 from batonpass.store import Store
 from batonpass.store.codec import EncryptionCodec
@@ -46,6 +48,7 @@ class Plugin(SimplePlugin):
     Args:
         model: For agents and runs that name none. By default, BATONPASS_MODEL.
         model_override: For every agent, whatever it names.
+        rate_limits: By a model's name, how fast this worker may call it with each key.
         hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
@@ -68,8 +71,9 @@ class Plugin(SimplePlugin):
         self,
         agents: Iterable[Agent] = (),
         *,
-        model: str | Model | None = None,
+        model: str | Model | ModelFunction | None = None,
         model_override: str | Model | None = None,
+        rate_limits: Mapping[str, RateLimit] | None = None,
         hooks: Hooks | Sequence[Hooks] | None = None,
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
@@ -90,6 +94,7 @@ class Plugin(SimplePlugin):
         self.agents = list(agents)
         self.error_details = error_details
         self.model, self.model_override = model, model_override
+        self.rate_limits = rate_limits or {}
         self.hooks, self.resources = hooks, resources
         self.store, self.audit = Store(store), audit
         self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
@@ -121,6 +126,7 @@ class Plugin(SimplePlugin):
                 deploy_grace=self.deploy_grace,
                 max_history_events=self.max_history_events,
                 error_details=self.error_details,
+                accounts=Accounts(self.rate_limits),
             )
             check_models(runtime)
             if any(map(_has_approvers, runtime.agents.values())):

@@ -10,13 +10,22 @@ from batonpass.activities.providers.responses import OpenAIResponses
 from batonpass.agents.model import Model
 from batonpass.types.errors import ConfigError
 
-__all__ = ["Anthropic", "OpenAIChat", "OpenAIResponses", "PydanticAI", "pool", "resolve"]
+__all__ = [
+    "PROVIDERS",
+    "Anthropic",
+    "OpenAIChat",
+    "OpenAIResponses",
+    "PydanticAI",
+    "pool",
+    "resolve",
+]
 
 FORMATS: dict[str, type[HttpModel]] = {
     "chat": OpenAIChat,
     "responses": OpenAIResponses,
     "anthropic": Anthropic,
 }
+PROVIDERS = [*PRESETS, PydanticAI.provider]
 
 
 def resolve(name: str) -> Model:
@@ -30,7 +39,7 @@ def resolve(name: str) -> Model:
     else:
         raise ConfigError(
             f"The model {name!r} has an unknown provider. "
-            f"Write PROVIDER:MODEL, with one of: {', '.join(PRESETS)}, {PydanticAI.provider}."
+            f"Write PROVIDER:MODEL, with one of: {', '.join(PROVIDERS)}."
         )
     model.check()
     return model

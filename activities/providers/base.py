@@ -18,6 +18,7 @@ from batonpass.activities.providers.presets import PRESETS
 from batonpass.activities.providers.reply import RawReply
 from batonpass.agents.file_limits import FileLimits
 from batonpass.agents.model import ModelReply, ModelRequest
+from batonpass.types.base import digest
 from batonpass.types.errors import ConfigError, ModelError
 from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
@@ -81,6 +82,16 @@ class HttpModel(ABC):
     @property
     def name(self) -> str:
         return f"{self._provider}:{self.model}"
+
+    @cached_property
+    def rate_limit_key(self) -> str | None:
+        """A digest of the URL and the credentials. A user's own client may add others."""
+        try:
+            endpoint = self._endpoint
+        except ConfigError:
+            return None
+        client = self._http_client and id(self._http_client)
+        return digest(str(endpoint.url), sorted(endpoint.headers.multi_items()), client)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -146,7 +157,8 @@ class HttpModel(ABC):
         # With the messages as the last field, the history's bytes go in before its closing "]}".
         opening = body.pop(self.messages_field, [])
         head = encode(body | {self.messages_field: opening})[:-2] + (b"," if opening else b"")
-        content, digest = with_files(history.between(head, b"]}"), request), history.digest()
+        content = with_files(history.between(head, b"]}"), request)
+        history_digest = history.digest()
 
         accept = transport.EVENT_STREAM if body.get("stream") else "application/json"
         headers = httpx.Headers({"Content-Type": "application/json", "Accept": accept})
@@ -164,7 +176,7 @@ class HttpModel(ABC):
                         raw = await self.read_stream(events, body)
                 if self._preset.cuts_silently:
                     _check_all_was_read(request, raw.usage.input_tokens)
-                return raw.finish(digest)
+                return raw.finish(history_digest)
             except OSError:
                 raise  # A refused certificate is also a ValueError.
             except _MALFORMED as error:

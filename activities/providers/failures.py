@@ -77,7 +77,7 @@ def from_status(status: int, error: Any, headers: Mapping[str, str]) -> ModelErr
     transient = _is_transient(status) or (status == 402 and wait is not None)
     advice = headers.get("x-should-retry", "")
     retryable = {"true": True, "false": False}.get(advice, transient)
-    return _classify(f"HTTP {status}", error, retryable, wait)
+    return _classify(f"HTTP {status}", error, retryable, wait, rate_limited=status == 429)
 
 
 def from_event(error: Any, retry_after: float | None = None) -> ModelError:
@@ -88,7 +88,8 @@ def from_event(error: Any, retry_after: float | None = None) -> ModelError:
         retryable = _is_transient(int(code))
     else:
         retryable = not _PERMANENT_KIND.search(f"{code} {fields.get('type')}")
-    return _classify("the reply failed", error, retryable, retry_after)
+    rate_limited = code == "429" or "rate_limit" in f"{code} {fields.get('type')}"
+    return _classify("the reply failed", error, retryable, retry_after, rate_limited=rate_limited)
 
 
 def cut_short() -> ModelError:
@@ -112,10 +113,13 @@ def for_history(source: str, redacted: str, error: ModelError) -> ModelError:
         retryable=error.retryable,
         retry_after=error.retry_after,
         context_overflow=error.context_overflow,
+        rate_limited=error.rate_limited,
     )
 
 
-def _classify(what: str, error: Any, retryable: bool, wait: float | None) -> ModelError:
+def _classify(
+    what: str, error: Any, retryable: bool, wait: float | None, *, rate_limited: bool
+) -> ModelError:
     everything = json.dumps(error, default=str)
     message = error
     if isinstance(error, dict):
@@ -131,6 +135,7 @@ def _classify(what: str, error: Any, retryable: bool, wait: float | None) -> Mod
         retryable=retryable and not overflow and not _SPENT.search(everything),
         retry_after=_wait_in(everything) if wait is None else wait,
         context_overflow=overflow,
+        rate_limited=rate_limited,
     )
 
 

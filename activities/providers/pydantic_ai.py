@@ -17,6 +17,7 @@ from batonpass.activities.providers.files import Base64, with_files
 from batonpass.activities.providers.history import History, Item, Result, encode
 from batonpass.activities.providers.reply import RawReply
 from batonpass.agents.model import ModelReply, ModelRequest
+from batonpass.types import base
 from batonpass.types.errors import ConfigError, ModelError
 from batonpass.types.files import Attachment
 from batonpass.types.messages import Call
@@ -48,6 +49,15 @@ class PydanticAI:
         self._model_or_name = model
         own_name = model if isinstance(model, str) else f"{model.system}:{model.model_name}"
         self.name = f"{self.provider}:{own_name}"
+
+    @cached_property
+    def rate_limit_key(self) -> str | None:
+        """A digest of the URL and the key, where the model's client shows them."""
+        model = self._model_or_name
+        if isinstance(model, str):
+            return model
+        key = getattr(getattr(model, "client", None), "api_key", None)
+        return base.digest(model.base_url, key) if key and isinstance(key, str) else None
 
     def __repr__(self) -> str:
         return f"<PydanticAI {self.name}>"

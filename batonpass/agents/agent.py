@@ -10,7 +10,7 @@ from batonpass.agents.bindings import Binding
 from batonpass.agents.context import RunContext
 from batonpass.agents.delegation import Delegate
 from batonpass.agents.hooks import Hooks
-from batonpass.agents.model import Model, ModelSettings
+from batonpass.agents.model import Model, ModelFunction, ModelSettings
 from batonpass.agents.tool import Tool
 from batonpass.types.budget import Budget
 from batonpass.types.errors import BatonpassError, ConfigError
@@ -47,9 +47,10 @@ class Agent:
     """Agents that it gives tasks to through one tool, `task`."""
     planner: bool = False
     """Adds the tool `plan`. The tasks go to the team, or without one, to this agent itself."""
-    model: str | Model | None = None
-    """By default the run's model, else the worker's."""
-    fallback_models: Sequence[str | Model] = ()
+    model: str | Model | ModelFunction | None = None
+    """By default the run's model, else the worker's. A function of the context is called in each
+    turn, and returns a name or a model object."""
+    fallback_models: Sequence[str | Model | ModelFunction] = ()
     """Tried in order while the model is unavailable."""
     model_settings: ModelSettings = field(default_factory=ModelSettings)
     """How its model is called, such as the temperature."""

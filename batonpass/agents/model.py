@@ -1,9 +1,10 @@
 """The protocol that a model provider implements."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, TypeGuard, runtime_checkable
 
+from batonpass.agents.context import RunContext
 from batonpass.types.files import Attachment
 from batonpass.types.messages import Call, Message
 from batonpass.types.usage import Usage
@@ -56,6 +57,8 @@ class ModelRequest:
 
     It is None unless the run is streamed and the model has the attribute `streams = True`.
     """
+    context: RunContext = field(default_factory=RunContext, compare=False, repr=False)
+    """The run that the turn belongs to. The built-in providers send none of it."""
     _files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def read(self, file: Attachment) -> bytes:
@@ -86,6 +89,9 @@ class Model(Protocol):
     """Any object with a `name` and an async `complete` can be an agent's model.
 
     To stream its replies, it also sets `streams = True` and calls `ModelRequest.on_text`.
+
+    Objects with the same `name` share rate limits if they have the same `rate_limit_key`, an
+    optional attribute of any hashable value. Without one, each object has limits of its own.
     """
 
     @property
@@ -94,3 +100,11 @@ class Model(Protocol):
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Make one attempt, and raise `ModelError` if it fails."""
+
+
+ModelFunction = Callable[[RunContext], str | Model | Awaitable[str | Model]]
+"""Chooses the model for a run, such as its tenant's. It is called in each turn."""
+
+
+def is_model_function(choice: object) -> TypeGuard[ModelFunction]:
+    return callable(choice) and not isinstance(choice, Model)

@@ -13,11 +13,12 @@ from temporalio.converter import DataConverter
 from batonpass.cli.render.lines import brief, cause
 from batonpass.cli.render.tree import Branch, Tree
 from batonpass.cli.terminal import errors
-from batonpass.client.core.executions import open_agents
+from batonpass.client.core.executions import is_waiting_for_limit, open_agents
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import converter_for
 from batonpass.client.run import Run
 from batonpass.store.outages import SLOW_SECONDS
+from batonpass.types.activities import RATE_LIMIT_WAIT
 from batonpass.types.errors import ConfigError
 from batonpass.types.events import ToolStarted
 from batonpass.types.queues import turns_queue
@@ -40,6 +41,8 @@ async def why_stuck(run: Run[Any], tree: Tree) -> list[str]:
             converter = converter_for(run.client, agent.id)
             if awaited := await _waiting_for(converter, activity):
                 notes.append(f"{who} waits for the store at {work}: {cause(awaited)}")
+            elif limit := await _rate_limit(converter, activity):
+                notes.append(f"{who} waits for a rate limit at {work}: {limit}")
             elif failure := await _last_failure(converter, activity):
                 notes.append(f"{who} is on attempt {activity.attempt} at {work}, after: {failure}")
     # A workflow task that waits for the store has no heartbeat to say so.
@@ -66,12 +69,20 @@ async def _waiting_for(converter: DataConverter, activity: PendingActivityInfo) 
     return None
 
 
+async def _rate_limit(converter: DataConverter, activity: PendingActivityInfo) -> str | None:
+    if not is_waiting_for_limit(activity):
+        return None
+    error = await converter.decode_failure(activity.last_failure)
+    return cause(getattr(error, "message", str(error)))
+
+
 async def _last_failure(converter: DataConverter, activity: PendingActivityInfo) -> str | None:
     if not activity.HasField("last_failure"):
         return None
     error = await converter.decode_failure(activity.last_failure)
     # Waiting for a conversation is retrying too, but the tree already shows that.
-    if getattr(error, "type", None) == "ConversationBusy":
+    # A wait for a rate limit is over, if the step is now running.
+    if getattr(error, "type", None) in ("ConversationBusy", RATE_LIMIT_WAIT):
         return None
     return cause(getattr(error, "message", str(error)))
 

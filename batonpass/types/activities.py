@@ -39,6 +39,10 @@ class Nothing(Wire):
     pass
 
 
+RATE_LIMIT_WAIT = "RateLimitWait"
+"""The type of the failure that ends an attempt whose call must wait for a rate limit."""
+
+
 class Caller(Wire):
     """Who an activity works for."""
 

@@ -33,7 +33,10 @@ class RunFailed(BatonpassError):
 
 
 class ModelError(BatonpassError):
-    """A model call failed. Models raise this and never retry: Temporal does."""
+    """A model call failed. Models raise this and never retry: Temporal does.
+
+    With `retryable`, `rate_limited` slows the worker's other calls to the model, as a 429 does.
+    """
 
     def __init__(
         self,
@@ -42,8 +45,10 @@ class ModelError(BatonpassError):
         retryable: bool = False,
         retry_after: float | None = None,
         context_overflow: bool = False,
+        rate_limited: bool = False,
     ) -> None:
         super().__init__(message)
         self.retryable = retryable
         self.retry_after = retry_after
         self.context_overflow = context_overflow
+        self.rate_limited = rate_limited

@@ -7,9 +7,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from batonpass import Agent, ModelError, Refused, tool
+from batonpass import Agent, ModelError, RateLimit, Refused, tool
 from batonpass.cli import main
 from batonpass.testing import ScriptedModel, call
+from tests.activities.limits.waits import limit_of
 from tests.cli.terminals import terminal
 from tests.processes import free_port
 from tests.waiting import eventually, requests
@@ -154,6 +155,16 @@ async def test_it_says_what_holds_a_run_up(serve, batonpass, run_id):
         await shows(stuck, f"`batonpass worker APP --task-queue 'gpu {run_id}'`")
         await stuck.handle.terminate()
         await shows(stuck, "render() → OUTCOME UNKNOWN")
+
+
+async def test_it_says_which_rate_limit_a_run_waits_for(serve, batonpass):
+    model = ScriptedModel({"A": ["Done."]})
+    limits = {model.name: RateLimit(requests_per_minute=0.1)}
+    async with serve(Agent("A"), model=model, rate_limits=limits) as client:
+        await (await client.start("A", "One")).result()
+        await limit_of(run := await client.start("A", "Two"))
+        lines = " ".join((await batonpass("show", run.id)).split())
+    assert f"A waits for a rate limit at turn 1: {model.name} allows 0.1 requests a minute" in lines
 
 
 async def test_an_ignored_answer_is_shown_with_its_author(serve, batonpass):

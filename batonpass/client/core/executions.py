@@ -8,13 +8,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
 
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe, found, is_open
 from batonpass.client.core.records import Record, attributes_of, decode, fetch, kind_of
 from batonpass.types import attributes
-from batonpass.types.activities import TOOL, TURN
+from batonpass.types.activities import RATE_LIMIT_WAIT, TOOL, TURN
 from batonpass.types.errors import RunNotFound
 
 
@@ -125,6 +127,14 @@ async def open_agents(
             child.workflow_id for each in level for child in each.raw_description.pending_children
         ]
     return agents
+
+
+def is_waiting_for_limit(activity: PendingActivityInfo) -> bool:
+    """Whether no worker holds the activity, because its last attempt found a rate limit."""
+    return (
+        activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+        and activity.last_failure.application_failure_info.type == RATE_LIMIT_WAIT
+    )
 
 
 async def is_working(client: Connection, run_id: str) -> bool:

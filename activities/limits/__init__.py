@@ -1,0 +1,1 @@
+"""Rate limits: those that an app states, and those that a provider's refusals reveal."""
