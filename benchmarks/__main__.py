@@ -15,7 +15,7 @@ import click
 import httpx
 
 from batonpass.worker.devserver.binary import temporal_binary
-from benchmarks import open_requests, races, report, slow, solos, workers
+from benchmarks import open_requests, races, rate_limit, report, slow, solos, workers
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
 
@@ -33,6 +33,7 @@ SOLOS = {
     "backlog": workers.backlog,
     "stopping": workers.stopping,
     "requests": open_requests.list_and_answer,
+    "limit": rate_limit.against_a_limit,
     "help": solos.start_up,
     "answer": solos.answers,
     "length": solos.length,
@@ -55,12 +56,12 @@ SCENARIO_SECONDS = 30 * 60
 @click.option(
     "--repeats",
     type=click.IntRange(1),
-    help="Rounds of each scenario but `length`, `streams` and `fairness`.",
+    help="Rounds of each scenario but `length`, `streams`, `fairness` and `limit`.",
 )
 @click.option(
     "--runs",
     type=click.IntRange(1),
-    help="Runs in `slow`, `raised`, `throughput`, `throughput-chat`, `streams` and `fairness`.",
+    help="Runs in each scenario that has many at once.",
 )
 @click.option("--smoke", is_flag=True, help="Tiny sizes, to see that everything runs.")
 @click.option(
