@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.limits.accounts import Accounts
+from batonpass.activities.limits.tool_limit import ToolLimit
 from batonpass.activities.providers import resolve
 from batonpass.activities.streaming.writer import DraftWriter
 from batonpass.agents.action import Action, Held
@@ -20,6 +21,7 @@ from batonpass.agents.delegation import ReturnToDelegator
 from batonpass.agents.hook_chain import HookChain
 from batonpass.agents.model import Model, ModelFunction, ToolSpec, is_model_function
 from batonpass.agents.output import OutputType
+from batonpass.agents.rate_limit import RateLimit
 from batonpass.agents.team import OwnPlan
 from batonpass.store import Store
 from batonpass.types.activities import Caller
@@ -120,6 +122,7 @@ class Runtime:
     error_details: Literal["message", "type"] = "message"
     """How much of a tool's exception a model is shown."""
     accounts: Accounts = field(default_factory=lambda: Accounts({}))
+    _tool_limits: dict[RateLimit, ToolLimit] = field(default_factory=dict)
     _by_name: dict[str, Model] = field(default_factory=dict)
     _objects: dict[str, Model] = field(default_factory=dict)
 
@@ -168,6 +171,11 @@ class Runtime:
     def _named_by_run(self, name: str | None) -> str | Model | None:
         """A run's input cannot hold a model object, so it may name one."""
         return name and (self._by_name.get(name) or self._objects.get(name, name))
+
+    def tool_limit(self, limit: RateLimit) -> ToolLimit:
+        if limit not in self._tool_limits:
+            self._tool_limits[limit] = ToolLimit(limit)
+        return self._tool_limits[limit]
 
     def profile(self, loaded: LoadedAgent) -> Profile:
         agent = loaded.agent

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from temporalio import activity
@@ -41,6 +41,13 @@ async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> Tool
         return WORKER_LOST
     try:
         admitted = await _admit(runtime, call, attempt, may_have_run)
+        if isinstance(admitted, ToolOutcome):
+            return admitted
+        ready, values = admitted
+        stated = ready.tool.policy.rate_limit
+        rate_limit = runtime.tool_limit(stated) if stated else None
+        if rate_limit:
+            await rate_limit.check(call.tool, attempt)
     except asyncio.CancelledError:
         if may_have_run:
             raise
@@ -48,12 +55,9 @@ async def call_tool(runtime: Runtime, call: ToolInput, attempt: Attempt) -> Tool
             return NOT_STARTED
         attempt.note_not_started()
         raise
-    if isinstance(admitted, ToolOutcome):
-        return admitted
 
-    ready, values = admitted
     started = time.monotonic()
-    with spans.tool(call) as record:
+    with rate_limit.counted() if rate_limit else nullcontext(), spans.tool(call) as record:
         outcome = await ready.outcome(values)
         record(outcome)
     if outcome.ask:

@@ -47,11 +47,6 @@ def _check_limits(limits: object) -> None:
     for name, limit in limits.items():
         if not (isinstance(name, str) and isinstance(limit, RateLimit)):
             raise ConfigError(f"rate_limits takes names and RateLimits, not {name!r}: {limit!r}.")
-        if limit.all_workers:
-            raise ConfigError(
-                f"The rate limit of {name} cannot have all_workers, which is only for tools. "
-                "Give each worker its share of the limit."
-            )
 
 
 def _limited_but_unused(runtime: Runtime) -> list[str]:

@@ -34,6 +34,7 @@ from batonpass.worker.attributes import register_attributes
 from batonpass.worker.cancelling import Cancelling
 from batonpass.worker.keyed_attributes import KeyingRunner
 from batonpass.worker.model_checks import check_models
+from batonpass.worker.queue_rates import tool_queue_rates, turn_queue_rate
 from batonpass.worker.registry import register
 from batonpass.worker.scheduling import Scheduling, direct_turns
 from batonpass.worker.telemetry.agent_spans import AgentSpans, drain
@@ -48,7 +49,7 @@ class Plugin(SimplePlugin):
     Args:
         model: For agents and runs that name none. By default, BATONPASS_MODEL.
         model_override: For every agent, whatever it names.
-        rate_limits: By a model's name, how fast this worker may call it with each key.
+        rate_limits: By a model's name, how fast it may be called with each key.
         hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
@@ -129,6 +130,7 @@ class Plugin(SimplePlugin):
                 accounts=Accounts(self.rate_limits),
             )
             check_models(runtime)
+            self._tool_rates, self._turn_rate = tool_queue_rates(runtime), turn_queue_rate(runtime)
             if any(map(_has_approvers, runtime.agents.values())):
                 signing_keys()
             self._runtime = runtime
@@ -142,15 +144,21 @@ class Plugin(SimplePlugin):
             runner = config["unsandboxed_workflow_runner"]
             config["unsandboxed_workflow_runner"] = KeyingRunner(runner, self.store.keys)
         check_models(self._check(), config["task_queue"])
+        if rate := self._tool_rates.get(config["task_queue"]):
+            config["max_task_queue_activities_per_second"] = rate
         config["activities"] = [*config.get("activities", ()), *activities(self._check())]
         scheduling = Scheduling(
             timedelta(seconds=self.heartbeat_timeout),
             self.store.keys,
-            direct_turns(config, self.max_model_calls),
+            self._direct_turns(config),
         )
         cancelling = Cancelling(self.store)
         config["interceptors"] = [*config.get("interceptors", ()), scheduling, cancelling]
         return config
+
+    def _direct_turns(self, config: WorkerConfig) -> int:
+        # A turn that stayed off the turns' queue would escape that queue's rate.
+        return 0 if self._turn_rate else direct_turns(config, self.max_model_calls)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         config = worker.config(active_config=True)
@@ -159,8 +167,8 @@ class Plugin(SimplePlugin):
             with cancelling.attached(worker):
                 if config["no_remote_activities"]:
                     return await next(worker)
-                slots = self.max_model_calls - direct_turns(config, self.max_model_calls)
-                turns = turn_worker(worker, turn_activity(self._check()), slots)
+                slots = self.max_model_calls - self._direct_turns(config)
+                turns = turn_worker(worker, turn_activity(self._check()), slots, self._turn_rate)
                 await run_together(worker, next, turns)
 
     @asynccontextmanager

@@ -32,8 +32,11 @@ HEARTBEAT_THROTTLE = timedelta(milliseconds=200)
 """Our activities space their own heartbeats. The SDK must not hold back an urgent one for long."""
 
 
-def turn_worker(main: Worker, turn: Callable[..., Any], slots: int) -> Worker:
+def turn_worker(main: Worker, turn: Callable[..., Any], slots: int, rate: float | None) -> Worker:
+    """`rate` is how many turns a second all workers together may start."""
     config: dict[str, Any] = dict(main.config(active_config=True))
+    if rate:
+        config["max_task_queue_activities_per_second"] = rate
     # The plugins have had their effect on these options, and must not add their activities here.
     without_plugins: dict[str, Any] = {**main.client.config(active_config=True), "plugins": []}
     return Worker(

@@ -49,8 +49,9 @@ class Limiter:
     def __init__(self, limit: RateLimit, clock: Callable[[], float] = time.monotonic) -> None:
         self.limit, self._clock = limit, clock
         self._slowdown = Slowdown()
+        requests = None if limit.all_workers else limit.requests_per_minute  # Or Temporal holds it.
         # With `BURST` added to the minute, no minute holds more than the limit, burst included.
-        self._request_seconds = (60 + BURST) / (limit.requests_per_minute or math.inf)
+        self._request_seconds = (60 + BURST) / (requests or math.inf)
         self._token_seconds = (60 + BURST) / (limit.tokens_per_minute or math.inf)
         # For each rate, when the next call would start if calls were evenly spaced.
         self._next_by_requests = self._next_by_tokens = self._next_by_slowdown = -math.inf
@@ -107,6 +108,11 @@ class Limiter:
         self._next_by_slowdown = self._slowdown.paused_until + BURST  # No burst follows it.
 
     @property
+    def is_full(self) -> bool:
+        """Whether as many calls are running as may run at once."""
+        return self._running >= (self.limit.concurrency or math.inf)
+
+    @property
     def idle_seconds(self) -> float:
         """For how long no call has run, although one could have."""
         rates = self._next_by_requests, self._next_by_tokens, self._next_by_slowdown
@@ -126,7 +132,7 @@ class Limiter:
         slowed = self._next_by_slowdown - burst if self._slowdown.rate(now) < math.inf else now
         if (wait := max(self._slowdown.paused_until, slowed) - now) > 0:
             found.append(Obstacle("has refused calls for coming too fast", wait, is_refusal=True))
-        if limit.concurrency and self._running >= limit.concurrency:
+        if self.is_full:
             found.append(Obstacle(f"allows {limit.concurrency:,} at once", 0))
         return max(found, key=lambda each: each.seconds, default=None)
 

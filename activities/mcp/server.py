@@ -18,6 +18,7 @@ from batonpass.agents.base_tool import BaseTool, ToolOptions
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
 from batonpass.agents.names import sanitize_name, with_digest
+from batonpass.agents.rate_limit import RateLimit, check_tool_limit
 from batonpass.types.approvers import Approvers
 from batonpass.types.errors import ConfigError
 
@@ -44,6 +45,7 @@ class MCPServer:
         approvers: Who may approve those calls, or a function like that of `needs_approval`.
         idempotent: True or some names: the tools that are safe to repeat.
         timeout: For one call.
+        rate_limit: For each worker's calls to all of the server's tools together.
         connect_timeout: In seconds, for connecting and for listing the tools.
     """
 
@@ -64,6 +66,7 @@ class MCPServer:
         idempotent: bool | Collection[str] = False,
         timeout: timedelta | float = 600,
         connect_timeout: float = 30,
+        rate_limit: RateLimit | None = None,
     ) -> None:
         try:
             from batonpass.activities.mcp.pool import Pool
@@ -98,7 +101,8 @@ class MCPServer:
             approvers=approvers,
         )
         self._approval.check(f"the {self._target}", ["tool", "arguments"])
-        self._prefix, self._timeout = prefix, timeout
+        check_tool_limit(f"the {self._target}", rate_limit, task_queue=None)
+        self._prefix, self._timeout, self._rate_limit = prefix, timeout, rate_limit
         self._pool = Pool(connect_timeout, closes_idle=callable(headers))
 
     def __repr__(self) -> str:
@@ -149,6 +153,7 @@ class MCPServer:
                 needs_approval=self._applies("needs_approval", name),
                 idempotent=self._applies("idempotent", name),
                 timeout=self._timeout,
+                rate_limit=self._rate_limit,
             )
             try:
                 tool = MCPTool(self._pool, target, listed[name], shown, options, self._approval)

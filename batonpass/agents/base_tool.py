@@ -17,6 +17,7 @@ from batonpass.agents.action import Action, Approval
 from batonpass.agents.context import RunContext, ToolContext, seconds
 from batonpass.agents.model import ToolSpec
 from batonpass.agents.names import check_name
+from batonpass.agents.rate_limit import RateLimit, check_tool_limit
 from batonpass.types.approvers import Approvers
 from batonpass.types.errors import ConfigError
 from batonpass.types.steps import CallTool
@@ -46,6 +47,7 @@ class ToolOptions(ApprovalOptions, total=False):
     timeout: timedelta | float
     on_error: OnError
     task_queue: str | None
+    rate_limit: RateLimit | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,7 @@ class Policy(Approval):
     on_error: OnError = "model"
     """Whether an exception goes to the model, to a person, or fails the run."""
     task_queue: str | None = None
+    rate_limit: RateLimit | None = None
 
 
 class BaseTool(Action):
@@ -79,6 +82,7 @@ class BaseTool(Action):
         if not (0 < self.timeout <= 3e9 and 1 <= policy.max_attempts <= 50):
             raise ConfigError(f"{spec.name} needs a positive timeout, and 1 to 50 attempts.")
         policy.check(spec.name, names)
+        check_tool_limit(spec.name, policy.rate_limit, policy.task_queue)
 
     def step(self, values: dict[str, Any], ctx: RunContext) -> CallTool:
         return CallTool(

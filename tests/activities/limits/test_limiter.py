@@ -199,6 +199,7 @@ def test_an_account_is_forgotten_once_it_is_idle():
         {"tokens_per_minute": float("inf")},
         *({"concurrency": bad} for bad in (0, 1.5)),
         {"all_workers": True},
+        {"tokens_per_minute": 1, "requests_per_minute": 1, "all_workers": True},
         {"concurrency": 1, "requests_per_minute": 1, "all_workers": True},
     ],
 )

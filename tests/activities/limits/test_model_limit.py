@@ -155,12 +155,12 @@ async def test_a_turn_that_calls_its_model_twice_is_not_started_again(serve):
     [
         ([ONCE_AN_HOUR], "must be a dictionary"),
         ({"openai:a": 600}, "not 'openai:a': 600"),
-        ({"openai:a": RateLimit(requests_per_minute=1, all_workers=True)}, "only for tools"),
+        ({"openai:a": RateLimit(requests_per_minute=1, all_workers=True)}, "A does not always"),
     ],
 )
 def test_a_mistake_in_the_limits_is_found_at_the_start(limits, words):
     with pytest.raises(ConfigError, match=words):
-        Plugin([Agent("A")], rate_limits=limits)._check()
+        Plugin([Agent("A", model=Counting())], rate_limits=limits)._check()
 
 
 async def test_a_limit_for_a_model_that_no_agent_has_is_logged(serve, caplog):

@@ -9,9 +9,10 @@ from pathlib import Path
 import mcp_types
 import pytest
 
-from batonpass import Agent, Approvers, ConfigError, MCPServer, ModelSettings, RunFailed
+from batonpass import Agent, Approvers, ConfigError, MCPServer, ModelSettings, RateLimit, RunFailed
 from batonpass.testing import ScriptedModel, call
 from batonpass.types.requests import HAPPENED
+from tests.activities.limits.waits import limit_of
 from tests.model_server import ModelServer
 from tests.payments import ANA, BO, approve
 from tests.processes import free_port
@@ -80,6 +81,15 @@ def is_gone(pid):
     except ProcessLookupError:
         return True
     return False
+
+
+@only("stdio")
+async def test_a_servers_tools_share_its_rate_limit(serve, bank):
+    agent = Agent("A", tools=[bank.server(rate_limit=RateLimit(requests_per_minute=0.01))])
+    model = ScriptedModel({"A": [call("pid"), call("pay", amount=5)]})
+    async with serve(agent, model=model) as client:
+        assert await limit_of(await client.start("A", "Go")) == "pay allows 0.01 requests a minute"
+    assert bank.effects == []
 
 
 async def test_tools_are_listed_checked_and_called_and_secrets_stay_out(serve, bank, caplog):
