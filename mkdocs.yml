@@ -103,6 +103,7 @@ nav:
           - long-lived-agents.md
           - hooks.md
           - models.md
+          - rate-limits.md
           - mcp.md
           - memory.md
       - Runs:
