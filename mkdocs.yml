@@ -74,6 +74,8 @@ nav:
           - guides/streaming.md
           - guides/chat-approvals.md
           - guides/money.md
+          - guides/outside-jobs.md
+          - guides/schedule.md
           - testing.md
           - guides/examples.md
       - Operate:

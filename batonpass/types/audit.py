@@ -40,7 +40,7 @@ class AuditEntry(Wire):
     ok: bool | None = None
     """The verdict of a vote or a decision."""
     status: str | None = None
-    """A decision's `how`. For an outcome: ok, error, failed, unknown or stopped."""
+    """A decision's `how`. For an outcome: ok, deferred, error, failed, unknown or stopped."""
     text: str | None = None
     """Who is needed, a person's reason, the cause of a refusal, or the start of a call's result."""
     data: Json = None
