@@ -240,6 +240,22 @@ async def long_lived(client, id):
     await run.close()
 
 
+async def trail_off(request):
+    request.on_text("Once upon")
+    await asyncio.Event().wait()
+
+
+@story(Agent("Teller"), scripts={"Teller": [trail_off, trail_off]})
+async def streamed(client, id):
+    """The first reply is cut and kept. The second is cut by a cancel, and is not."""
+    run = await client.spawn("Teller", "Tell a story.", id=id, stream=True)
+    async for event in run.events():
+        if event.type == "text_delta":
+            await (run.interrupt if event.turn == 1 else run.cancel)()
+        elif event.type == "turn_ended" and event.turn == 1:
+            await run.send("Go on.")
+
+
 @story(BILLING, scripts={"Billing": [call("refund", amount=1), "Refunded.", "You are welcome."]})
 async def conversation(client, id):
     first = await client.start("Billing", "Refund.", id="first", conversation_id="chat")
