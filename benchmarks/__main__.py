@@ -15,7 +15,7 @@ import click
 import httpx
 
 from batonpass.worker.devserver.binary import temporal_binary
-from benchmarks import open_requests, races, rate_limit, report, slow, solos, workers
+from benchmarks import deltas, open_requests, races, rate_limit, report, slow, solos, workers
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
 
@@ -29,6 +29,7 @@ RACES = {
 }
 SOLOS = {
     "streams": slow.streams,
+    "deltas": deltas.to_viewers,
     "fairness": slow.fairness,
     "backlog": workers.backlog,
     "stopping": workers.stopping,
