@@ -12,6 +12,14 @@ ENDINGS = {
     "as_function": "Tax Expert, in 1 turn: 19 percent.",
     "bidirectional": "letter (text, version 2, by Reviewer): Sorry. We will refund you.",
     "budget": "max_tool_calls=3\nThe researchers made 3 calls between them.",
+    "chat": (
+        "Support: Thank you for receipt.png. I have asked for your refund.\n"
+        "(Waiting for a person: Refund $49 on A-17?)\n"
+        "Customer: Must I send it back?\n"
+        "Support: No, you can keep it.\n"
+        "Support: Your refund has been paid.\n"
+        "(Billing's answer was: Refunded $49 on A-17.)"
+    ),
     "conversation": "Billing: Done. You first wrote: It is about order A-17.",
     "delegate": "Heute geschlossen / Hoy cerrado\n2 children, 4 turns in all",
     "handoff": "Billing: Invoice 17 is paid.",
