@@ -82,6 +82,16 @@ async def _chats(rig: Rig, model_url: str, store: str) -> AsyncIterator[Chats]:
             await client.store.close()
 
 
+async def _watch_all(chats: Chats, runs: int) -> list[float]:
+    """The figures of one row of the table."""
+    cpu_before = time.process_time()
+    with Stopwatch(chats.worker) as watch:
+        replies = await asyncio.gather(*(chats.delays() for _ in range(runs)))
+    viewers_cpu = time.process_time() - cpu_before
+    delays = [delay for reply in replies for delay in reply]
+    return [median(delays), quantiles(delays, n=20)[-1], watch.worker_cpu, viewers_cpu]
+
+
 async def to_viewers(rig: Rig) -> Section:
     goals = [(1, 100), (rig.runs or rig.size(200, 3), 250)]
     rows, targets = [], []
@@ -94,11 +104,8 @@ async def to_viewers(rig: Rig) -> Section:
         for name, store in stores.items():
             async with _chats(rig, model_url, store) as chats:
                 for runs, most in goals:
-                    with Stopwatch(chats.worker) as watch:
-                        replies = await asyncio.gather(*(chats.delays() for _ in range(runs)))
-                    delays = [delay for reply in replies for delay in reply]
-                    middle, late = median(delays), quantiles(delays, n=20)[-1]
-                    rows.append([name, str(runs), *map(figure, (middle, late, watch.worker_cpu))])
+                    middle, *rest = await _watch_all(chats, runs)
+                    rows.append([name, str(runs), *map(figure, (middle, *rest))])
                     goal = f"{name}, {runs} at once: a median of at most {most} ms"
                     targets.append(Target(goal, figure(middle), middle <= most))
                 stops = [await chats.interrupt() for _ in rig.rounds(10)]
@@ -107,7 +114,7 @@ async def to_viewers(rig: Rig) -> Section:
     notes = [f"Each reply takes {chats.seconds} s, at {WORDS_A_SECOND} words a second."]
     columns = ["Store", "Runs, each with a viewer", "Median, ms", "95th percentile, ms"]
     title = "From the model's word to a viewer"
-    return Section(title, [*columns, "Worker CPU, s"], rows, notes, targets)
+    return Section(title, [*columns, "Worker CPU, s", "Viewers' CPU, s"], rows, notes, targets)
 
 
 async def _speak(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -48,7 +48,10 @@ script = ScriptedModel(
             "No, you can keep it.",
             "Your refund has been paid.",
         ],
-        "Billing": [call("refund", order_id="A-17", amount=49), lambda request: request.messages[-1].text],
+        "Billing": [
+            call("refund", order_id="A-17", amount=49),
+            lambda request: request.messages[-1].text,
+        ],
     },
     word_seconds=0.05,
 )
