@@ -64,6 +64,11 @@ SCENARIO_SECONDS = 30 * 60
     type=click.IntRange(1),
     help="Runs in each scenario that has many at once.",
 )
+@click.option(
+    "--thorough",
+    is_flag=True,
+    help="Add the rows and the rounds that are left out to save time.",
+)
 @click.option("--smoke", is_flag=True, help="Tiny sizes, to see that everything runs.")
 @click.option(
     "--profile",
@@ -103,7 +108,7 @@ async def _measure(
     # These signals would end this process at once, and leave the workers and the model running.
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
-    failed = []
+    failed, first_began = [], time.monotonic()
     with (
         TemporaryDirectory() as scratch,
         running([sys.executable, "-m", "benchmarks.model"], stdout=subprocess.PIPE) as model,
@@ -120,6 +125,7 @@ async def _measure(
                 failed.append(name)
             click.echo(f"({name} took {time.monotonic() - began:.0f} s)", err=True)
         await http.aclose()
+    click.echo(f"\nThese took {(time.monotonic() - first_began) / 60:.0f} minutes in all.")
     return failed
 
 

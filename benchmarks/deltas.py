@@ -77,7 +77,7 @@ async def _chats(rig: Rig, model_url: str, store: str) -> AsyncIterator[Chats]:
         client = await Client.connect(address, task_queue=queue, store=store, namespace="default")
         try:
             await Chats(worker, client, 1).delays()
-            yield Chats(worker, client, rig.size(20, 3))
+            yield Chats(worker, client, rig.size(10, 3))
         finally:
             await client.store.close()
 

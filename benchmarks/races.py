@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import mean, median
 
@@ -67,7 +67,7 @@ Lanes = dict[Contender, Lane]
 
 async def one_run(rig: Rig) -> Section:
     work = lookups(rig.size(10, 2))
-    lanes = await _race(rig, "single", work, warm_up=work, rounds=20, per_heat=20)
+    lanes = await _race(rig, "single", work, warm_up=work, rounds=(10, 100), per_heat=20)
     targets = _near_floor(lanes, 1.25) + _history_within(lanes, 40_000)
     return _section(f"One run of {work.results} tool turns", lanes, targets)
 
@@ -81,17 +81,18 @@ async def many_runs_on_chat(rig: Rig) -> Section:
 
 
 async def _many_runs(rig: Rig, name: str, format: str, settings: Mapping[str, str]) -> Section:
+    rig = replace(rig, contenders=[each for each in rig.contenders if each.calls_a_model])
     runs = rig.runs or rig.size(100, 3)
     work = lookups(rig.size(5, 2), runs=runs, at_once=(runs + 1) // 2)
     warm_up = lookups(1, runs=work.at_once, at_once=work.at_once)
-    lanes = await _race(rig, name, work, warm_up, rounds=1, settings=settings)
+    lanes = await _race(rig, name, work, warm_up, rounds=(1, 10), settings=settings)
     title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once, on {format}"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
 
 
 async def large_results(rig: Rig) -> Section:
     work = lookups(rig.size(200, 3), 4_000)
-    lanes = await _race(rig, "large", work, warm_up=lookups(1, 4_000), rounds=1)
+    lanes = await _race(rig, "large", work, warm_up=lookups(1, 4_000), rounds=(1, 5))
     targets = _near_floor(lanes, 2) + _history_within(lanes, 3_000_000)
     return _section(f"{work.results} tool turns with 4 kB results", lanes, targets)
 
@@ -99,7 +100,8 @@ async def large_results(rig: Rig) -> Section:
 async def fan_out(rig: Rig) -> Section:
     children = rig.size(50, 3)
     work = Work("fanner", cue("fan", children), children)
-    lanes = await _race(rig, "fanout", work, warm_up=work, rounds=1)
+    warm_up = Work("fanner", cue("fan", 3), 3)
+    lanes = await _race(rig, "fanout", work, warm_up, rounds=(1, 5))
     section = _section(f"A fan-out to {children} child workflows of one tool turn each", lanes, [])
     section.notes.append("The history is the parent's alone.")
     return section
@@ -110,12 +112,13 @@ async def _race(
     name: str,
     work: Work,
     warm_up: Work,
-    rounds: int,
+    rounds: tuple[int, int],
     per_heat: int = 1,
     settings: Mapping[str, str] = {},
 ) -> Lanes:
+    """`rounds` has the usual number, and that with `--thorough`."""
     lanes = {contender: Lane() for contender in rig.contenders}
-    numbers, dice = rig.rounds(rounds), Random(0)
+    numbers, dice = rig.rounds(*rounds), Random(0)
     for first in numbers[::per_heat]:
         entered = [contender for contender, lane in lanes.items() if not lane.terminated]
         if not entered:

@@ -61,7 +61,7 @@ class LimitedModel:
 async def against_a_limit(rig: Rig) -> Section:
     runs = rig.runs or rig.size(500, 3)
     rows, targets = [], []
-    for window, allowed in list(WINDOWS.items())[: rig.size(2, 1)]:
+    for window, allowed in list(WINDOWS.items())[: 2 if rig.thorough else 1]:
         for contender, stated in ((OURS, "not stated"), (STATED, "stated")):
             model = LimitedModel(window, reply_seconds=rig.size(1, 0))
             server = await asyncio.start_server(model.converse, "127.0.0.1", 0, backlog=4096)

@@ -122,6 +122,7 @@ class Rig:
     scratch: Path
     contenders: list[Contender]
     smoke: bool
+    thorough: bool
     repeats: int | None
     runs: int | None
     profiles: Path | None
@@ -129,8 +130,9 @@ class Rig:
     def size(self, full: T, smoke: T) -> T:
         return smoke if self.smoke else full
 
-    def rounds(self, usual: int) -> range:
-        return range(self.repeats or self.size(usual, 1))
+    def rounds(self, usual: int, thorough: int = 0) -> range:
+        full = max(usual, thorough) if self.thorough else usual
+        return range(self.repeats or self.size(full, 1))
 
     async def open_replies(self) -> int:
         """How many replies the model is sending now."""

@@ -30,12 +30,12 @@ async def many_runs(rig: Rig) -> Section:
     """Everyone on their defaults, and then the peers with their limits raised."""
     peers = [raised(each) for each in rig.contenders if each in PEERS]
     contenders = [each for each in rig.contenders if each.calls_a_model]
-    contenders += [*peers, *map(streaming, peers)]
+    contenders += [*map(streaming, peers), *(peers if rig.thorough else ())]
     runs, seconds = rig.runs or rig.size(300, 3), rig.size(8, 0.3)
     work = Work("looker", slow_prompt(seconds), TOOL_TURNS, runs, runs)
     laps: dict[Contender, list[Lap]] = {each: [] for each in contenders}
     dice = Random(0)
-    for _ in rig.rounds(1):
+    for _ in (rounds := rig.rounds(1, thorough=3)):
         for contender in dice.sample(contenders, len(contenders)):
             # A server for each, since its counters do not say whose a request was.
             async with rig.heat("slow", contender, settings=CHAT) as [worker]:
@@ -50,7 +50,7 @@ async def many_runs(rig: Rig) -> Section:
     columns = ["Contender", "Time, s", "Requests a run", "Heartbeats among them"]
     columns += ["Billed actions a run", "Worker CPU, s", "Server CPU, s"]
     rows = [[contender.title, *_cells(own, runs)] for contender, own in laps.items()]
-    notes = [f"Rounds: {len(rig.rounds(1))}. The model's own time is {models_time:g} s."]
+    notes = [f"Rounds: {len(rounds)}. The model's own time is {models_time:g} s."]
     if OURS not in laps:
         return Section(title, columns, rows, notes)
     requests = laps[OURS][-1].counters.requests.most_common()

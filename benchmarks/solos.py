@@ -32,7 +32,8 @@ async def answers(rig: Rig) -> Section:
 
 async def length(rig: Rig) -> Section:
     rows, rests = [], []
-    for turns, rounds in rig.size([(100, 1), (1_000, 1)], [(2, 1), (5, 1)]):
+    lengths = [(100, 3), (1_000, 1), (5_000, 1)] if rig.thorough else [(100, 1), (1_000, 1)]
+    for turns, rounds in rig.size(lengths, [(2, 1), (5, 1)]):
         async with rig.heat(f"length-{turns}", OURS) as [worker]:
             memory = [worker.memory()]
             sampling = asyncio.create_task(_sample_memory(worker, memory))
