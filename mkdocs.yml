@@ -102,6 +102,7 @@ nav:
           - approvers.md
           - audit.md
           - budgets.md
+          - cost.md
           - long-lived-agents.md
           - hooks.md
           - models.md

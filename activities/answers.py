@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+from decimal import Decimal
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
 from batonpass.activities.attempts import Attempt
@@ -18,8 +19,9 @@ from batonpass.agents.invoke import invoke
 from batonpass.agents.values import at, refuse_non_finite, same
 from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
+from batonpass.types.budget import BUDGET_REQUEST, Budget
 from batonpass.types.redaction import redacted_traceback
-from batonpass.types.requests import Answer
+from batonpass.types.requests import Answer, Request
 
 logger = logging.getLogger("batonpass")
 
@@ -67,6 +69,8 @@ async def _consult(runtime: Runtime, asked: CheckInput, agent: Agent) -> Answer 
 
 async def validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Checked:
     request = asked.open_request.request
+    if answer.arguments is not None and request.tool == BUDGET_REQUEST:
+        return _check_new_limit(request, answer, answer.arguments)
     if answer.arguments is not None:
         ctx = runtime.context(asked.caller)
         try:
@@ -89,6 +93,24 @@ async def validate(runtime: Runtime, asked: CheckInput, answer: Answer) -> Check
         except Exception as error:
             return Checked(cause=f"data does not fit {kind.__name__}: {explain(error)}")
     return Checked(answer=answer)
+
+
+def _check_new_limit(request: Request, answer: Answer, edits: dict[str, Any]) -> Checked:
+    """A person who is asked for more budget may allow another amount."""
+    [name], spent = request.arguments, request.data["spent"]
+    if edits.keys() - {name}:
+        return Checked(cause=f"only {name} can be edited in this request")
+    edits = request.arguments | edits
+    if same(edits[name], request.arguments[name]):
+        return Checked(answer=answer.model_copy(update={"arguments": request.arguments}))
+    try:
+        budget = Budget.model_validate(edits)
+    except ValidationError as error:
+        return Checked(cause=explain(error))
+    if (getattr(budget, name) or 0) <= Decimal(spent):
+        return Checked(cause=f"{name} is the new total, so it must be over the {spent} spent")
+    arguments = budget.model_dump(include={name})
+    return Checked(answer=answer.model_copy(update={"arguments": arguments}))
 
 
 def edited_arguments(

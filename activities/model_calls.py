@@ -13,6 +13,7 @@ from batonpass.activities.attempts import Attempt, backoff, non_retryable, retry
 from batonpass.activities.context.files import ShownFiles
 from batonpass.activities.limits.model_limit import counted, wait_on_worker
 from batonpass.activities.limits.waiting import LimitedCall
+from batonpass.activities.prices import no_price, priced
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.activities.streaming.reply import StreamedReply
 from batonpass.activities.telemetry import spans
@@ -45,6 +46,10 @@ class ModelCaller:
     """Of the agent's budget, where the workflow does not yet keep that clock."""
     usage: Usage = field(default_factory=Usage)
     streamed: StreamedReply | None = None
+    is_capped: bool = False
+    """A `max_cost` covers these calls."""
+    uncounted: str | None = None
+    """If that cap could not count one of the calls: why."""
 
     def __post_init__(self) -> None:
         # A deploy may have shortened the list.
@@ -73,12 +78,12 @@ class ModelCaller:
 
         Raises `ModelError` only if the context is too long, which compaction can mend.
         """
+        await self._check_price()
         async with self.runtime.model_calls:
             await self.check_limits()
             started = time.monotonic()
             reply = await self._call(request, is_turn)
-        counts = {"turns": int(is_turn), "tool_calls": 0, "children": 0}
-        self.usage += reply.usage.model_copy(update=counts)
+        self._count(reply.usage)
         self._account.is_unavailable = False
         await report_metrics(
             self.loaded,
@@ -86,6 +91,7 @@ class ModelCaller:
             model_seconds=time.monotonic() - started,
             input_tokens=reply.usage.input_tokens,
             output_tokens=reply.usage.output_tokens,
+            **spans.cost_of(reply.usage, "cost"),
         )
         await or_fail("after_turn hook", self.loaded.fire("after_turn", self.ctx, reply))
         return reply
@@ -116,7 +122,24 @@ class ModelCaller:
     async def _ask(self, request: ModelRequest, is_turn: bool) -> ModelReply:
         streamed = self.streamed if is_turn else None
         with streamed.of(self.model, request) if streamed else nullcontext(request) as sent:
-            return await self.model.complete(sent)
+            reply = await self.model.complete(sent)
+        tariff = await self.runtime.prices.of(self.model)
+        return priced(reply, tariff, request.settings, is_turn=is_turn)
+
+    async def _check_price(self) -> None:
+        """Only a cap waits for the price. Otherwise it is looked up while the model answers."""
+        self.runtime.prices.look_up(self.model)
+        if self.is_capped and not await self.runtime.prices.of(self.model):
+            raise non_retryable(
+                f"a max_cost applies here, but {no_price(self.model)}", "ConfigError"
+            )
+
+    def _count(self, usage: Usage) -> None:
+        self.usage += usage
+        if self.is_capped and usage.cost is None:
+            self.uncounted = (
+                f"a max_cost applies here, but {self.model.name} reported no usable count of tokens"
+            )
 
     def _fall_back(self, cause: str) -> Exception:
         self._limited.leave_line()

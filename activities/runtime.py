@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.limits.tool_limit import ToolLimit
+from batonpass.activities.prices import Prices
 from batonpass.activities.providers import resolve
 from batonpass.activities.streaming.writer import DraftWriter
 from batonpass.agents.action import Action, Held
@@ -122,6 +123,7 @@ class Runtime:
     error_details: Literal["message", "type"] = "message"
     """How much of a tool's exception a model is shown."""
     accounts: Accounts = field(default_factory=lambda: Accounts({}))
+    prices: Prices = field(default_factory=lambda: Prices({}))
     _tool_limits: dict[RateLimit, ToolLimit] = field(default_factory=dict)
     _by_name: dict[str, Model] = field(default_factory=dict)
     _objects: dict[str, Model] = field(default_factory=dict)

@@ -37,6 +37,7 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
     models = await choose_models(runtime, loaded.agent, choices, ctx, attempt)
     seconds_left = _seconds_left(loaded, turn)
     model = ModelCaller(runtime, loaded, turn.caller, ctx, models, attempt, seconds_left)
+    model.is_capped = turn.capped or loaded.agent.budget.max_cost is not None
     if turn.stream and loaded.streams:
         model.streamed = StreamedReply(runtime.drafts, attempt)
     try:
@@ -60,6 +61,9 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
         # A failed activity carries no usage. With no entries, a retry takes this turn again.
         result = TurnResult(failure=error.message)
     result.usage, result.profile = model.usage, runtime.profile(loaded)
+    result.failure = result.failure or model.uncounted
+    if model.usage != Usage() and not result.model_called():
+        result.model = model.model.name
     result.streamed = model.streamed is not None
     if (brief := result.brief()) is not result:
         # As the workflow will read it, which may differ in the white space of a call.

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from batonpass.agents.hooks import Hooks
     from batonpass.agents.model import ModelSettings
     from batonpass.agents.names import check_name, is_valid_name, sanitize_name
+    from batonpass.agents.price import Price
     from batonpass.agents.rate_limit import RateLimit
     from batonpass.agents.tool import Tool, tool
     from batonpass.client.client import Client
@@ -48,6 +49,7 @@ _MODULES = {
     "agents.model": "ModelSettings",
     "agents.names": "check_name is_valid_name sanitize_name",
     "agents.rate_limit": "RateLimit",
+    "agents.price": "Price",
     "agents.tool": "Tool tool",
     "client.client": "Client",
     "client.groups": "group",
@@ -65,10 +67,10 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 __all__ = [
     "Agent", "Answer", "Approvers", "BatonpassError", "Binding", "Budget", "Client", "ConfigError",
-    "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "RateLimit",
-    "Refused", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient", "SyncRun", "Tool",
-    "ToolContext", "ToolError", "ask_person", "check_name", "group", "is_valid_name",
-    "memory_tools", "read_artifact", "run_agent", "sanitize_name", "sleep", "tool",
+    "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Price",
+    "RateLimit", "Refused", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient",
+    "SyncRun", "Tool", "ToolContext", "ToolError", "ask_person", "check_name", "group",
+    "is_valid_name", "memory_tools", "read_artifact", "run_agent", "sanitize_name", "sleep", "tool",
     "write_artifact",
 ]  # fmt: skip
 

@@ -9,6 +9,7 @@ from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.model import Model, ModelFunction, is_model_function
 from batonpass.agents.rate_limit import RateLimit
 from batonpass.types.errors import ConfigError
+from batonpass.worker.price_checks import check_prices
 
 logger = logging.getLogger("batonpass")
 
@@ -26,6 +27,7 @@ def check_models(runtime: Runtime, task_queue: str | None = None) -> None:
     is_for_tools = task_queue in tool_queues if task_queue else bool(tool_queues)
     try:
         _check_each(runtime)
+        check_prices(runtime)
     except ConfigError as error:
         if not is_for_tools:
             raise

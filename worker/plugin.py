@@ -17,12 +17,14 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from batonpass.activities.context.cache import RunCache
 from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.mcp.server import MCPServer
+from batonpass.activities.prices import Prices
 from batonpass.activities.providers import pool
 from batonpass.activities.registration import activities, turn_activity
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.agents.agent import Agent
 from batonpass.agents.hooks import Hooks
 from batonpass.agents.model import Model, ModelFunction
+from batonpass.agents.price import Price
 from batonpass.agents.rate_limit import RateLimit
 from batonpass.signing.keys import signing_keys
 from batonpass.store import Store
@@ -50,6 +52,7 @@ class Plugin(SimplePlugin):
         model: For agents and runs that name none. By default, BATONPASS_MODEL.
         model_override: For every agent, whatever it names.
         rate_limits: By a model's name, how fast it may be called with each key.
+        prices: By a model's full name, what it charges. Others have the prices of genai-prices.
         hooks: For every agent. A list always runs, after the agent's own hooks. See `Hooks`.
         resources: Opened with the worker and closed with it. What it yields is `ctx.resources`.
         store: The store's URL. By default, BATONPASS_STORE.
@@ -75,6 +78,7 @@ class Plugin(SimplePlugin):
         model: str | Model | ModelFunction | None = None,
         model_override: str | Model | None = None,
         rate_limits: Mapping[str, RateLimit] | None = None,
+        prices: Mapping[str, Price] | None = None,
         hooks: Hooks | Sequence[Hooks] | None = None,
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
@@ -96,6 +100,7 @@ class Plugin(SimplePlugin):
         self.error_details = error_details
         self.model, self.model_override = model, model_override
         self.rate_limits = rate_limits or {}
+        self._prices = Prices({} if prices is None else prices)
         self.hooks, self.resources = hooks, resources
         self.store, self.audit = Store(store), audit
         self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
@@ -128,6 +133,7 @@ class Plugin(SimplePlugin):
                 max_history_events=self.max_history_events,
                 error_details=self.error_details,
                 accounts=Accounts(self.rate_limits),
+                prices=self._prices,
             )
             check_models(runtime)
             self._tool_rates, self._turn_rate = tool_queue_rates(runtime), turn_queue_rate(runtime)

@@ -31,7 +31,7 @@ from batonpass.worker.telemetry import exporters
 
 GRACE_SECONDS = 10
 POLL_SECONDS = 0.2
-PLUGIN_OPTIONS = ("model", "model_override", "rate_limits", "hooks", "resources", "store")
+PLUGIN_OPTIONS = ("model", "model_override", "rate_limits", "prices", "hooks", "resources", "store")
 # Long enough for the server to pass from a script that has ended to this one.
 PATIENT = RetryConfig(max_interval_millis=1_000, max_elapsed_time_millis=60_000, max_retries=100)
 

@@ -103,7 +103,7 @@ class AgentRun:
         audit = AuditTrail(execution)
         self.approvals = approvals = Approvals(execution, audit.note)
         jobs = Jobs(execution)
-        budgets = Budgets(execution, tasks, is_suspended)
+        budgets = Budgets(execution, tasks, approvals, is_suspended)
         self.transcript = transcript = Transcript(execution, budgets.rules)
         self.turns = Turns(execution, budgets, transcript.rules, tasks.artifacts)
         self.steps = Steps(execution, approvals, audit, budgets, jobs, tasks, transcript.rules)

@@ -21,6 +21,7 @@ from batonpass.types.activities import Caller, ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain, shorten
 from batonpass.types.messages import AssistantMessage, Message, ToolResult
+from batonpass.types.usage import Usage
 
 SCOPE = "batonpass"
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -37,6 +38,10 @@ _TOKENS = _meter.create_histogram(
     "{token}",
     "Tokens used by a model call",
     explicit_bucket_boundaries_advisory=[4**power for power in range(12)],
+)
+_COST = _meter.create_counter("batonpass.cost", "{USD}", "What model calls cost, in US dollars")
+_UNPRICED = _meter.create_counter(
+    "batonpass.unpriced_calls", "{call}", "Model calls whose cost is unknown"
 )
 _MODEL_SECONDS = _meter.create_histogram(
     "gen_ai.client.operation.duration",
@@ -87,6 +92,11 @@ def identify(caller: Caller) -> Labels:
     return {name: value for name, value in values.items() if value}
 
 
+def cost_of(usage: Usage, name: str) -> dict[str, float]:
+    """An attribute in US dollars, which is left out if the cost is unknown."""
+    return {} if (cost := usage.cost) is None else {name: float(cost)}
+
+
 def shows_content() -> bool:
     return setting(CONTENT_VARIABLE).lower() in ("true", "span_only", "span_and_event")
 
@@ -115,8 +125,12 @@ def chat(
         usage = reply.usage
         _TOKENS.record(usage.input_tokens, labels | {"gen_ai.token.type": "input"})
         _TOKENS.record(usage.output_tokens, labels | {"gen_ai.token.type": "output"})
+        if (cost := usage.cost) is None:
+            _UNPRICED.add(1, labels)
+        else:
+            _COST.add(float(cost), labels)
         if span.is_recording():
-            span.set_attributes(_of_reply(reply))
+            span.set_attributes(_of_reply(reply) | cost_of(usage, "batonpass.usage.cost"))
 
     title = f"chat {name or provider}"
     with _operation(title, trace.SpanKind.CLIENT, caller, labels, _MODEL_SECONDS) as span:

@@ -44,7 +44,7 @@ class Hooks:
         """Return anything but None to replace the result. If it raises, the result is withheld."""
 
     def on_metric(self, ctx: RunContext, name: str, value: float) -> Any:
-        """`name` is input_tokens, output_tokens, model_seconds or tool_seconds."""
+        """`name` is input_tokens, output_tokens, cost, model_seconds or tool_seconds."""
 
     def on_request(self, ctx: RunContext, request: Request) -> Any:
         """A request has reached people. What this returns, as JSON, is `on_settled`'s `note`."""

@@ -13,6 +13,7 @@ COMMANDS = {
     "run": "Start a run and follow it.",
     "list": "List runs.",
     "show": "Draw a run's tree of agents, tools and requests.",
+    "usage": "Total tokens and cost by label, agent, model or day.",
     "pending": "List open requests.",
     "approve": "Approve a request.",
     "reject": "Reject a request.",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 from typing import Any, TypeVar, get_args
@@ -12,7 +13,7 @@ from batonpass.cli.inputs import parse_json
 from batonpass.cli.terminal import harmless
 from batonpass.client.core.commands import build
 from batonpass.types.approvers import Person
-from batonpass.types.budget import Budget
+from batonpass.types.budget import Budget, OnLimit
 from batonpass.types.files import File
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,11 +56,26 @@ def moment(ctx: click.Context, option: click.Parameter, text: str | None) -> dat
         return None
     text = text.strip()
     try:
-        if ago := re.fullmatch(r"(\d+)([smhd])", text):
-            return datetime.now(UTC) - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+        if (ago := _duration(text)) is not None:
+            return datetime.now(UTC) - ago
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise click.BadParameter("give an age such as 90m or 7d, or an ISO date.") from None
+
+
+def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> timedelta | None:
+    """An option's callback, which reads a length of time."""
+    if text is None:
+        return None
+    with suppress(ValueError, OverflowError):
+        if length := _duration(text.strip()):
+            return length
+    raise click.BadParameter("give a length of time such as 90m or 7d.")
+
+
+def _duration(text: str) -> timedelta | None:
+    found = re.fullmatch(r"(\d+)([smhd])", text)
+    return timedelta(**{UNITS[found[2]]: int(found[1])}) if found else None
 
 
 def json_value(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -97,10 +113,16 @@ def person_options(purpose: str) -> Callable[[Callable[..., None]], Callable[...
 
 def budget_options(command: F) -> F:
     """Add an option for each field of `Budget`. Pass their values to `budget_of`."""
+    special: dict[str, dict[str, Any]] = {
+        "max_seconds": {"type": float, "metavar": "N"},
+        "max_cost": {"type": str.strip, "metavar": "DOLLARS"},
+        "on_limit": {"type": Choice(OnLimit)},
+        "expires_in": {"callback": duration, "metavar": "TIME"},
+    }
     for name in reversed(Budget.model_fields):
-        kind = float if name == "max_seconds" else int
+        how = special.get(name, {"type": int, "metavar": "N"})
         flag = f"--{name.replace('_', '-')}"
-        command = click.option(flag, type=kind, metavar="N", help=f"The budget's {name}.")(command)
+        command = click.option(flag, help=f"The budget's {name}.", **how)(command)
     return command
 
 

@@ -4,7 +4,7 @@ import builtins
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -24,6 +24,7 @@ from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
 from batonpass.client.search.audit import AuditFilters, find_entries
+from batonpass.client.search.spending import total_usage
 from batonpass.store import Pruned, Store
 from batonpass.store.files import load_file, store_artifacts, store_files
 from batonpass.types.approvers import Person
@@ -38,6 +39,7 @@ from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import Message
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import RunInput
+from batonpass.types.usage import UsageKey, UsageReport
 
 
 class StartOptions(TypedDict, total=False):
@@ -168,6 +170,21 @@ class Client(Connection):
         `tool` and `person` (an id). Workers write the trail if they have `Plugin(audit=True)`.
         """
         return await find_entries(self.store, filters, oldest_first, limit, page)
+
+    async def usage(
+        self,
+        *,
+        by: UsageKey | Sequence[UsageKey] = "model",
+        label: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> UsageReport:
+        """Total the tokens and cost of the model calls in all runs that Temporal retains.
+
+        `by` is "label", "agent", "model" or "day", or a list of them. `since` and `until` choose
+        turns by when they ended. This reads every history of the period, and needs no worker.
+        """
+        return await total_usage(self, by, label, since, until)
 
     async def conversation(self, id: str) -> builtins.list[Message]:
         """The messages of the conversation that runs were given as `conversation_id`, oldest first.

@@ -96,6 +96,7 @@ class SyncClient:
     pending = _blocking(Client.pending)
     list = _blocking(Client.list)
     audit = _blocking(Client.audit)
+    usage = _blocking(Client.usage)
     conversation = _blocking(Client.conversation)
     read_file = _blocking(Client.read_file)
     prune = _blocking(Client.prune)

@@ -25,7 +25,7 @@ from batonpass.types.messages import (
 from batonpass.types.requests import Decision, Request
 from batonpass.types.result import Result, Status, TaskInfo
 from batonpass.types.suspended import Suspended
-from batonpass.types.usage import Usage
+from batonpass.types.usage import Usage, UsageReport, UsageRow
 
 __all__ = [
     "Artifact",
@@ -51,6 +51,8 @@ __all__ = [
     "TaskInfo",
     "ToolResult",
     "Usage",
+    "UsageReport",
+    "UsageRow",
     "UserMessage",
     "Vote",
 ]

@@ -101,6 +101,8 @@ class TurnInput(Wire):
     model_override: str | None = None
     timed: bool = False
     """The workflow is keeping the clock."""
+    capped: bool = False
+    """A `max_cost` covers this turn, so its model must have a price."""
     admit: str | None = None
     """An agent that was started directly, if that has yet to be allowed."""
     stream: bool = False
@@ -119,6 +121,8 @@ class TurnResult(Wire):
     """Fails the run, once the rest has been recorded."""
     earlier_files: Attachments = []
     """With a run's first turn: those of its conversation, which become its artifacts."""
+    model: str = ""
+    """The model that was called, if no reply among the entries names it."""
     brief_calls: list[str] = []
     """The ids of the reply's calls whose arguments are left out, since their steps have them."""
     streamed: bool = False
@@ -127,6 +131,10 @@ class TurnResult(Wire):
     @property
     def is_cut(self) -> bool:
         return any(isinstance(each, AssistantMessage) and each.cut for each in self.entries)
+
+    def model_called(self) -> str:
+        replies = (each for each in self.entries if isinstance(each, AssistantMessage))
+        return next((reply.model for reply in replies), self.model)
 
     def brief(self) -> Self:
         asking = {step.id: step for step in self.steps if step.ask}

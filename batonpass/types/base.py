@@ -29,7 +29,9 @@ class Wire(BaseModel):
     )
 
     def encode(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
+        return self.__pydantic_serializer__.to_json(
+            self, exclude_defaults=True, exclude_computed_fields=True
+        )
 
     def brief(self) -> Self:
         """Without the large values that its reader already has, so that history holds them once."""

@@ -1,16 +1,23 @@
 """Budgets, and the shares of them that pass between a parent and its children."""
 
-from typing import Annotated, Literal
+from datetime import timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from batonpass.types.base import Strict, Wire, stored_as
+from batonpass.types.money import Dollars
 from batonpass.types.usage import Usage
 
-Resource = Literal["turns", "tool_calls", "tokens", "children"]
+Resource = Literal["turns", "tool_calls", "tokens", "children", "nanodollars"]
 Need = Literal["turn", "tool_call", "child"]
+OnLimit = Literal["stop", "ask"]
 Amounts = dict[Resource, int]
 """A resource that is left out is unlimited."""
+
+BUDGET_REQUEST = "batonpass.budget"
+"""The `tool` of a request for more budget. No real tool has a dot in its name."""
 
 
 class Budget(Strict):
@@ -32,6 +39,29 @@ class Budget(Strict):
     """Levels of children below this agent. Where none applies, 5."""
     max_concurrent: int | None = Field(default=None, ge=1, strict=True)
     """Children at once for each parent. Where none applies, 8."""
+    max_cost: Dollars | None = Field(default=None, gt=0, le=10**6, decimal_places=9)
+    """The most US dollars, such as "0.50". Each running agent may overshoot it by one turn."""
+    on_limit: OnLimit | None = None
+    """With "ask", a person is asked for more turns, tool calls, tokens, children or money."""
+    expires_in: timedelta | None = Field(default=None, gt=timedelta(0), le=timedelta(days=30_000))
+    """How long a request for more stays open. Then it counts as a no."""
+
+    if TYPE_CHECKING:
+        # Type checkers would otherwise take only a Decimal for `max_cost`.
+        def __init__(
+            self,
+            *,
+            max_turns: int | None = None,
+            max_tool_calls: int | None = None,
+            max_tokens: int | None = None,
+            max_seconds: float | None = None,
+            max_children: int | None = None,
+            max_depth: int | None = None,
+            max_concurrent: int | None = None,
+            max_cost: Decimal | str | float | None = None,
+            on_limit: OnLimit | None = None,
+            expires_in: timedelta | float | None = None,
+        ) -> None: ...
 
     def updated(self, other: "Budget") -> "Budget":
         given = {name: value for name, value in vars(other).items() if value is not None}
@@ -87,6 +117,8 @@ class Grant(Wire):
 
     amounts: Amounts = {}
     refused: dict[Need, Limit] = {}
+    asking: list[Need] = []
+    """The child's wants that must wait while an ancestor asks a person for more."""
 
 
 class Loan(Wire):
@@ -95,6 +127,8 @@ class Loan(Wire):
     grants: int = 0
     unsent: Grant | None = None
     """Held here, so that it can reach no later start of the same child."""
+    asking: list[Need] = []
+    """As in the latest grant."""
 
 
 class Scope(Wire):
@@ -104,6 +138,19 @@ class Scope(Wire):
     usage_before: Usage = Usage()
     seconds_before: float = 0
     own_turns: int = 0
+    allowed: dict[str, int] = {}
+    """By name, the limits that a person has raised, each in its counter's unit."""
+    declined: list[str] = []
+    """The limits at which a request for more ended in a no."""
+
+
+class Proposal(Wire):
+    """What a person is being asked to allow, in the unit of the limit's counter."""
+
+    limit: Limit
+    spent: int
+    more: int
+    """The new limit."""
 
 
 class BudgetState(Wire):
@@ -121,3 +168,9 @@ class BudgetState(Wire):
     grants: int = 0
     reported: BorrowerState = BorrowerState()
     loans: dict[int, Loan] = {}
+    asking: list[Need] = []
+    """As in the latest grant from the parent."""
+    proposal: Proposal | None = None
+    """Kept, so that the next execution asks the very request that is open."""
+    decisions: int = 0
+    """How many of this agent's requests for more have been decided."""

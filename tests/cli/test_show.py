@@ -43,7 +43,9 @@ def batonpass(temporal_address, tmp_path):
 
 def shape(drawing):
     """Without what differs from run to run."""
-    text = re.sub(r"(  | · )[\d,]+ tokens|(  | · | for )[\d.]+ (ms|s|min)\b", "", drawing)
+    text = re.sub(
+        r"(  | · )[\d,]+ tokens( · cost unknown)?|(  | · | for )[\d.]+ (ms|s|min)\b", "", drawing
+    )
     return re.sub(r"\b[0-9a-f]{12}\b", "ID", text).splitlines()
 
 

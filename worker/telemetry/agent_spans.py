@@ -185,7 +185,9 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             "batonpass.status": status,
             "batonpass.last_agent": state.agent,
         }
-        attributes = spans.identify(self.execution.caller()) | labels | outcome
+        # Under another name than a call's, so that a sum over spans counts nothing twice.
+        cost = spans.cost_of(state.budget.usage, "batonpass.usage.total_cost")
+        attributes = spans.identify(self.execution.caller()) | labels | outcome | cost
         times = self.started, workflow.time_ns()
         span = _Span(self._name(), self.parent, own.trace_id, own.span_id, *times, attributes)
 

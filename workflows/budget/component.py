@@ -7,6 +7,8 @@ from temporalio import workflow
 
 from batonpass.types.budget import Limit, Need, Report
 from batonpass.types.relatives import RelativeSignal
+from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.budget.asking import AskForMore
 from batonpass.workflows.budget.rules import BudgetRules
 from batonpass.workflows.children.rules import TaskRules
 from batonpass.workflows.kernel.component import Component
@@ -25,13 +27,18 @@ class Budgets(Component):
     description = "its budget"
 
     def __init__(
-        self, execution: Execution, tasks: TaskRules, is_suspended: Callable[[], bool]
+        self,
+        execution: Execution,
+        tasks: TaskRules,
+        approvals: Approvals,
+        is_suspended: Callable[[], bool],
     ) -> None:
         """`is_suspended` says whether this agent itself waits for somebody outside the run."""
         self.execution, self.tasks, self._is_suspended = execution, tasks, is_suspended
         self.rules = BudgetRules(execution.state.budget, execution.state.path)
         self._wants: Counter[Need] = Counter()
         self._clock_since: float | None = None
+        self._ask_for_more = AskForMore(execution, approvals, self.rules, self._wants)
 
     async def afford(self, need: Need) -> None:
         """Return when the budget has room. The caller must spend it before it next waits."""
@@ -60,6 +67,7 @@ class Budgets(Component):
         """Grant or refuse what children want. `Children` signals each grant to its child."""
         self.execution.background.start(self._keep_time(), self.description)
         self.execution.background.start(self._report_to_parent(), self.description)
+        self.execution.background.start(self._ask_for_more.run(), self.description)
         while True:
             await wait(lambda: not self.execution.ending and self.rules.can_answer())
             self.rules.answer()
@@ -88,11 +96,13 @@ class Budgets(Component):
     def _waits_for_person(self) -> bool:
         """Whether all that this agent and those under it wait for is a person."""
         state, loans = self.execution.state, self.rules.state.loans
-        if self.execution.activities.in_flight or self._wants:
+        if self.execution.activities.in_flight or not all(
+            map(self.rules.awaits_person, self._wants)
+        ):
             return False
         if self.tasks.running:
             return all(loans[number].borrower.waits_for_person for number in self.tasks.running)
-        if state.idle or self._is_suspended():
+        if state.idle or self._wants or self._is_suspended():
             return True
         # A child that was interrupted holds this agent up until someone sends it a message.
         return any(task.status == "idle" and task.mode != "spawned" for task in state.tasks)

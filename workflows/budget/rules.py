@@ -9,7 +9,7 @@ Messages may take any time, but each child's reports must arrive in the order in
 """
 
 from collections.abc import Collection, Iterator
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from batonpass.types.budget import (
     Amounts,
@@ -20,18 +20,21 @@ from batonpass.types.budget import (
     Limit,
     Loan,
     Need,
+    Proposal,
     Report,
     Resource,
     Scope,
     Share,
 )
+from batonpass.workflows.budget import limits
+from batonpass.workflows.budget.limits import COUNTERS, Cap
 
 DEFAULT_TURNS, DEFAULT_DEPTH, DEFAULT_CONCURRENT = 50, 5, 8
 MAX_CONCURRENT = 128
 """More children than this could hand back more at once than a history holds."""
 
 TAKES: dict[Need, tuple[Resource, ...]] = {
-    "turn": ("turns", "tokens"),
+    "turn": ("turns", "tokens", "nanodollars"),
     "tool_call": ("tool_calls",),
     "child": ("children",),
 }
@@ -59,27 +62,15 @@ class BudgetRules:
         self._caps = self._read_caps()
 
     def budget_of(self, agent: str) -> Budget:
-        """The agent's own budget as far as it is known, overridden by the run's and a retry's."""
-        state = self.state
-        budget = state.scopes[agent].budget
-        if agent == next(iter(state.scopes)):
-            budget = budget.updated(state.of_run)
-        return budget.updated(state.of_retry)
+        return limits.budget_of(self.state, agent)
 
-    def _read_caps(self) -> dict[str, tuple[float, Limit]]:
-        """For each field, the tightest limit and the total at which it is reached."""
-        caps: dict[str, tuple[float, Limit]] = {}
-        for agent, scope in self.state.scopes.items():
-            before = {"seconds": scope.seconds_before, "depth": self.depth}
-            for name, value in self.budget_of(agent).model_dump(exclude_none=True).items():
-                counter = name.removeprefix("max_")
-                total = value + before.get(counter, getattr(scope.usage_before, counter, 0))
-                if counter not in caps or total < caps[counter][0]:
-                    caps[counter] = (
-                        total,
-                        Limit(name=name, value=value, agent=agent, depth=self.depth),
-                    )
-        return caps
+    def _read_caps(self) -> dict[str, Cap]:
+        return limits.read_caps(self.state, self.depth)
+
+    @property
+    def caps_cost(self) -> bool:
+        """Whether a `max_cost` covers this agent: its own, or an ancestor's."""
+        return "nanodollars" in self._limited()
 
     def _limited(self) -> list[Resource]:
         share = self.state.share.amounts
@@ -94,7 +85,7 @@ class BudgetRules:
         return self._spent(resource) + sum(loan.amounts.get(resource, 0) for loan in loans)
 
     def room(self, resource: Resource) -> float:
-        own = self._caps[resource][0] if resource in self._caps else float("inf")
+        own = self._caps[resource].total if resource in self._caps else float("inf")
         ceiling = min(own, self.state.share.amounts.get(resource, own))
         return ceiling if ceiling == float("inf") else ceiling - self._committed(resource)
 
@@ -105,19 +96,26 @@ class BudgetRules:
         )
 
     def verdict(self, need: Need) -> Verdict:
+        found = self._judge(need)
+        if not isinstance(found, Cap):
+            return found
+        # Nobody is asked for more if an ancestor has none to give anyway.
+        return self.state.refused.get(need) if found.step else found.limit
+
+    def _judge(self, need: Need) -> Verdict | Cap:
+        """As `verdict`, but with the cap where it is one of this agent's own that is used up."""
         lacking = [resource for resource in TAKES[need] if self.room(resource) <= 0]
         if not lacking:
             return True
-        own = [resource for resource in lacking if resource in self._caps]
-        for resource in own:
-            if self._spent(resource) >= self._caps[resource][0]:
-                return self._caps[resource][1]
+        own = {resource: self._caps[resource] for resource in lacking if resource in self._caps}
+        for resource, cap in own.items():
+            if self._spent(resource) >= cap.total and not cap.step:
+                return cap
         if any(loan.amounts.get(each, 0) > 0 for loan in self._busy_loans() for each in lacking):
             return None  # Some of it may come back.
-        for resource in own:
-            if self._committed(resource) >= self._caps[resource][0]:
-                return self._caps[resource][1]
-        return self.state.refused.get(need)
+        used_up = [cap for resource, cap in own.items() if self._committed(resource) >= cap.total]
+        # A limit that stops the agent comes before one that would ask a person in vain.
+        return min(used_up, key=lambda cap: bool(cap.step), default=self.state.refused.get(need))
 
     def default_turns_limit(self, agent: str) -> Limit | None:
         if "turns" in self._limited() or self.state.scopes[agent].own_turns < DEFAULT_TURNS:
@@ -130,9 +128,9 @@ class BudgetRules:
             scope.own_turns = 0
 
     def _max_depth(self) -> Limit | None:
-        own = self._caps["depth"][1] if "depth" in self._caps else None
-        limits = filter(None, [self.state.share.max_depth, own])
-        return min(limits, key=lambda limit: limit.depth + limit.value, default=None)
+        own = self._caps["depth"].limit if "depth" in self._caps else None
+        both = filter(None, [self.state.share.max_depth, own])
+        return min(both, key=lambda limit: limit.depth + limit.value, default=None)
 
     def depth_limit(self) -> Limit | None:
         """The limit that forbids children here, if one does."""
@@ -141,7 +139,7 @@ class BudgetRules:
         return limit if self.depth >= limit.depth + limit.value else None
 
     def _max_concurrent(self) -> int | None:
-        own = int(self._caps["concurrent"][0]) if "concurrent" in self._caps else None
+        own = int(self._caps["concurrent"].total) if "concurrent" in self._caps else None
         return min(filter(None, [self.state.share.max_concurrent, own]), default=None)
 
     @property
@@ -151,11 +149,46 @@ class BudgetRules:
     @property
     def deadline(self) -> tuple[float, Limit] | None:
         """The reading of `state.seconds` at which time is up."""
-        return self._caps.get("seconds")
+        cap = self._caps.get("seconds")
+        return (cap.total, cap.limit) if cap else None
 
     def owns(self, limit: Limit) -> bool:
         """Whether a limit that stopped a child is this agent's or an ancestor's."""
         return limit.depth <= self.depth
+
+    # Asking a person for more.
+
+    def _cap_to_raise(self, need: Need) -> Cap | None:
+        if need in self.state.refused or not any(cap.step for cap in self._caps.values()):
+            return None
+        found = self._judge(need)
+        return found if isinstance(found, Cap) and found.step else None
+
+    def awaits_person(self, need: Need) -> bool:
+        """Whether this need waits while this agent, or an ancestor, asks for more."""
+        is_asked_above = need in self.state.asking and self.verdict(need) is None
+        return is_asked_above or self._cap_to_raise(need) is not None
+
+    def to_ask_about(self, own: Collection[Need]) -> Cap | None:
+        """A limit of this agent's that asks, and that holds up its own steps or its children."""
+        needs = sorted({*own, *(need for _, need in self._asked())})
+        return next(filter(None, map(self._cap_to_raise, needs)), None)
+
+    def propose(self, own: Collection[Need]) -> Proposal | None:
+        if not (cap := self.to_ask_about(own)):
+            return None
+        resource = cast(Resource, COUNTERS[cap.limit.name])
+        return limits.propose(self.state, cap, self._committed(resource))
+
+    def settle(self, proposal: Proposal, allowed: int | None) -> None:
+        """Take a person's decision: the new limit, or None for a no."""
+        state, limit = self.state, proposal.limit
+        if allowed is None:
+            state.scopes[limit.agent].declined.append(limit.name)
+        else:
+            state.scopes[limit.agent].allowed[limit.name] = allowed
+        state.proposal, state.decisions = None, state.decisions + 1
+        self._caps = self._read_caps()
 
     # As a parent.
 
@@ -186,25 +219,34 @@ class BudgetRules:
         return [(number, need) for number, loan in loans for need in loan.borrower.wants]
 
     def can_answer(self) -> bool:
-        return any(self.verdict(need) for _, need in self._asked())
+        return any(self.verdict(need) or self._must_tell(n, need) for n, need in self._asked())
+
+    def _must_tell(self, number: int, need: Need) -> bool:
+        """Whether a child has yet to hear that it waits for a person, which stops its clock."""
+        return need not in self.state.loans[number].asking and self.awaits_person(need)
 
     def answer(self) -> None:
         """Grant or refuse what children want, as far as that can be decided."""
         for number, need in self._asked():
             loan = self.state.loans[number]
-            if not loan.borrower.wants or not (verdict := self.verdict(need)):
+            if not loan.borrower.wants:
                 continue
-            if verdict is True:
+            if (verdict := self.verdict(need)) is True:
                 halves = {
                     each: max(0, (int(self.room(each)) + 1) // 2)
                     for each in self._limited()
                     if each in loan.amounts and (each != "children" or need == "child")
                 }
                 grant = Grant(amounts=halves)
-            else:
+            elif verdict:
                 grant = Grant(refused={need: verdict})
+            elif self._must_tell(number, need):
+                grant = Grant(asking=[*loan.asking, need])
+            else:
+                continue
             _add(loan.amounts, grant.amounts)
             loan.borrower, loan.grants, loan.unsent = BorrowerState(), loan.grants + 1, grant
+            loan.asking = grant.asking
 
     def forfeit(self, number: int) -> None:
         """A child vanished, so all that it was lent counts as spent."""
@@ -214,7 +256,9 @@ class BudgetRules:
     # As a child.
 
     def _as_borrower(self, own: Collection[Need], waits_for_person: bool) -> BorrowerState:
+        # The parent can do nothing for a need that waits while this agent asks for more.
         needs = {*own, *(need for _, need in self._asked())}
+        needs = {need for need in needs if not self._cap_to_raise(need)}
         wants = sorted(need for need in needs if self.verdict(need) is None)
         stalled = bool(wants) and len(wants) == len(needs) and not any(self._busy_loans())
         # Asking is no use where this agent's own budget is what binds.
@@ -222,7 +266,7 @@ class BudgetRules:
         return BorrowerState(
             wants=wants,
             stalled=stalled and bool(wants),
-            waits_for_person=waits_for_person and not needs,
+            waits_for_person=waits_for_person and all(map(self.awaits_person, needs)),
         )
 
     def _share_lacks(self, need: Need) -> bool:
@@ -253,6 +297,7 @@ class BudgetRules:
         state = self.state
         _add(state.share.amounts, grant.amounts)
         state.refused.update(grant.refused)
+        state.asking = grant.asking
         state.reported, state.grants = BorrowerState(), state.grants + 1
 
 
@@ -260,7 +305,7 @@ def borrow(state: BudgetState, share: Share) -> None:
     """Each start of a child comes with a new share, which is on top of what it has spent."""
     ceilings = {each: getattr(state.usage, each) + n for each, n in share.amounts.items()}
     state.share = share.model_copy(update={"amounts": ceilings})
-    state.refused, state.grants, state.reported = {}, 0, BorrowerState()
+    state.refused, state.grants, state.reported, state.asking = {}, 0, BorrowerState(), []
 
 
 def _add(amounts: Amounts, change: Amounts, sign: int = 1) -> None:

@@ -22,6 +22,7 @@ from batonpass.types.result import Result
 from batonpass.types.start import RunInput
 from batonpass.types.steps import CallTool, RunTasks
 from batonpass.workflows.artifacts.rules import ArtifactRules, files_among, present
+from batonpass.workflows.budget.limits import forget_refusals, override
 from batonpass.workflows.budget.rules import borrow
 from batonpass.workflows.children import background
 from batonpass.workflows.children.reports import as_left
@@ -92,13 +93,14 @@ def _retry(state: Checkpoint, start: RunInput, run_id: str, lineage: str) -> Non
     state.origin.root_id, state.origin.lineage = run_id, state.origin.lineage or lineage
     state.origin.model_override = start.model_override or state.origin.model_override
     state.origin.private = state.origin.private if start.private is None else start.private
-    state.budget.of_retry = state.budget.of_retry.updated(start.budget)
+    override(state.budget, start.budget)
     reopen(state)
 
 
 def reopen(state: Checkpoint) -> None:
     """Queue again, at every depth, the children that stopped short and that no model has read."""
     state.stale = True
+    forget_refusals(state.budget)
     if state.closing and not state.long_lived:
         state.closing = state.idle = False
     if state.finish and state.finish.status == "incomplete":

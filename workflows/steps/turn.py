@@ -55,6 +55,7 @@ class Turns:
             model=state.origin.model,
             model_override=state.origin.model_override,
             timed=budget.budget_of(state.agent).max_seconds is not None,
+            capped=budget.caps_cost,
             admit=_to_admit(state),
             stream=state.origin.stream,
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.requests import Request
+from batonpass.types.usage import show_cost
 from batonpass.workflows.ui.markdown import block, text
 
 MAX_BYTES = 20_000
@@ -67,6 +68,7 @@ def _overview(state: Checkpoint, condition: str, reason: str | None) -> Iterator
         _count(usage.turns, "turn"),
         _count(usage.tool_calls, "tool call"),
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+        show_cost(usage),
     ]
     lines = [f"**{text(state.agent) or 'The run'}** {_CONDITIONS[condition]}.", " · ".join(facts)]
     if tasks := Counter(task.status for task in state.tasks):

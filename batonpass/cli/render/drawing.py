@@ -9,6 +9,7 @@ from batonpass.cli.render import lines
 from batonpass.cli.render.lines import STYLES, brief, cause
 from batonpass.cli.render.tree import Branch, Step, Tree
 from batonpass.types import events
+from batonpass.types.usage import show_cost
 
 NARROWEST = 30
 DRAFT_CHARS = 600
@@ -44,11 +45,12 @@ def _heading(branch: Branch, is_top: bool) -> Text:
     started, usage = branch.started, branch.usage
     name = started.run_id if is_top else f"task {started.task_id or started.run_id}"
     turns = f"{usage.turns} turn{'' if usage.turns == 1 else 's'}"
+    spent = f"{usage.tokens:,} tokens · {show_cost(usage)}"
     return Text.assemble(
         (brief(started.agent), "bold"),
         f" {brief(name, 255)} ",
         (branch.status, STYLES.get(branch.status, "")),
-        (f"  {turns} · {usage.tokens:,} tokens · {duration(branch.seconds)}", "dim"),
+        (f"  {turns} · {spent} · {duration(branch.seconds)}", "dim"),
         (f" · priority {started.priority}" if is_top and started.priority else "", "dim"),
     )
 
@@ -61,8 +63,10 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
     took = duration(step.seconds)
     match first, last:
         case events.TurnStarted(), events.TurnEnded() as ended:
-            cost = f"  {ended.usage.tokens:,} tokens · {took}"
-            yield Text.assemble(lines.turn(ended), (cost, "dim"))
+            # The agent's heading says so if a cost is unknown.
+            cost = f" · {show_cost(ended.usage)}" if ended.usage.priced_tokens else ""
+            spent = f"  {ended.usage.tokens:,} tokens{cost} · {took}"
+            yield Text.assemble(lines.turn(ended), (spent, "dim"))
         case events.TurnStarted() as begun, _:
             yield Text.assemble((f"turn {begun.turn} ", "dim"), (f"running for {took}", "cyan"))
             if step.draft:

@@ -206,13 +206,17 @@ class EventReader:
 
     def _turn(self, begun: events.TurnStarted, result: TurnResult) -> Iterator[Event]:
         ended = events.TurnEnded(
-            **self._here(), turn=begun.turn, usage=result.usage, error=result.failure
+            **self._here(),
+            turn=begun.turn,
+            model=result.model_called(),
+            usage=result.usage,
+            error=result.failure,
         )
         for entry in result.entries:
             if isinstance(entry, AssistantMessage):
-                ended.model, ended.text, ended.calls = entry.model, entry.text, entry.calls
                 ended.streamed, ended.cut = result.streamed, entry.cut
                 ended.refused_files = list(entry.refused_files.values())
+                ended.text, ended.calls = entry.text, entry.calls
             elif isinstance(entry, Summary):
                 ended.text, ended.compacted = entry.text, True
         yield ended

@@ -168,11 +168,16 @@ async def _candidates(
     try:
         await listing.fetch_next_page()
     except RPCError as error:
-        if error.status == RPCStatusCode.INVALID_ARGUMENT and "Batonpass" in error.message:
+        if is_unregistered(error):
             raise _Unregistered from None
         raise
     following = listing.next_page_token
     return list(listing.current_page or ()), _page_of(following) if following else None
+
+
+def is_unregistered(error: RPCError) -> bool:
+    """Whether a query failed because no worker has registered our search attributes yet."""
+    return error.status == RPCStatusCode.INVALID_ARGUMENT and "Batonpass" in error.message
 
 
 def _page_of(token: bytes) -> str:

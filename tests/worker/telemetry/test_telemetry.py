@@ -21,7 +21,7 @@ from tests.otlp import Receiver
 STORY = """
 import logging
 from opentelemetry import trace
-from batonpass import Agent, ModelError, Plugin, tool
+from batonpass import Agent, ModelError, Plugin, Price, tool
 from batonpass.testing import ScriptedModel, call
 
 @tool
@@ -47,7 +47,8 @@ model = ScriptedModel({
     "Billing": [*looks, call("refund", order="classified"), "classified answer"],
     "Doomed": [ModelError("classified failure")],
 })
-plugin = Plugin([triage, doomed], model=model, max_history_events=40)
+prices = {model.name: Price(input=3, output=15)}
+plugin = Plugin([triage, doomed], model=model, prices=prices, max_history_events=40)
 """
 STORY_SPANS = {
     "invoke_agent Triage": 1,
@@ -134,6 +135,12 @@ async def test_one_trace_spans_a_suspension_a_restart_and_continue_as_new(app, r
     }
     assert sum(point.as_int for _, point in receiver.points("batonpass.errors")) == 3
     assert b"classified" not in receiver.raw
+
+    cost = pytest.approx(float(result.usage.cost))
+    assert sum(point.as_double for _, point in receiver.points("batonpass.cost")) == cost != 0
+    assert sum(span.attributes.get("batonpass.usage.cost", 0) for span in spans) == cost
+    [root] = [span for span in spans if span.name == "invoke_agent Triage"]
+    assert root.attributes["batonpass.usage.total_cost"] == cost
 
     tokens = Counter()
     for labels, point in receiver.points("gen_ai.client.token.usage"):

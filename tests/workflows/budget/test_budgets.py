@@ -9,7 +9,8 @@ from batonpass import Agent, Budget, ModelSettings, tool
 from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
 from batonpass.types import Usage
-from tests.teams import Gates, asked, statuses_become, tree
+from tests.spending import PRICES
+from tests.teams import Gates, also_continuing_as_new, asked, statuses_become, tree
 from tests.trees import count, histories, results
 from tests.waiting import eventually
 
@@ -60,6 +61,16 @@ async def test_tokens_are_exceeded_by_at_most_one_call_for_each_running_agent(se
         result = await (await client.start("Top", "Go", budget=Budget(max_tokens=850))).result()
     assert result.limit.name == "max_tokens"
     assert 850 <= result.usage.tokens == 100 * len(family.model.requests) < 850 + 4 * 100
+
+
+@also_continuing_as_new
+async def test_money_is_exceeded_by_at_most_one_turn_for_each_running_agent(serve, events):
+    family = Family()
+    options = {"model": family.model, "prices": PRICES, "max_history_events": events}
+    async with serve(family.top, **options) as client:
+        result = await (await client.start("Top", "Go", budget=Budget(max_cost="0.85"))).result()
+    assert result.reason == "Top reached its limit of max_cost=0.85"
+    assert 85 <= result.usage.cost * 100 == 10 * len(family.model.requests) < 85 + 4 * 10
 
 
 async def test_children_are_counted_across_the_tree_and_a_retry_keeps_the_work(serve):

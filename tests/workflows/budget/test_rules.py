@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from batonpass import Budget
 from batonpass.types import Usage
 from batonpass.types.budget import BudgetState, Limit
+from batonpass.workflows.budget.limits import COUNTERS, to_count
 from batonpass.workflows.budget.rules import BudgetRules, borrow
 
 TOKENS_A_TURN = 10
 COSTS = {
-    "turn": Usage(turns=1, input_tokens=TOKENS_A_TURN),
+    "turn": Usage(turns=1, input_tokens=TOKENS_A_TURN, nanodollars=10**9),
     "tool_call": Usage(tool_calls=1),
     "child": Usage(children=1),
 }
@@ -49,7 +50,7 @@ class Node:
         self.rules.enter(self.path[-1], job.budget)
         self.turns, self.steps = list(job.turns), ["turn"]
         self.children, self.reports, self.limit = [], [], None
-        self.really_spent = Usage()
+        self.really_spent, self.proposal = Usage(), None
 
     def tree(self):
         yield self
@@ -69,6 +70,8 @@ class Node:
         for step, need in needs:
             if need != "person" and (verdict := self.rules.verdict(need)):
                 yield partial(self.take, step, need, verdict)
+        if not self.proposal and self.rules.to_ask_about(wants):
+            yield partial(self.ask, wants)
         if self.rules.turn_in_flight:
             yield self.end_turn
         elif not (self.steps or self.children):
@@ -85,11 +88,14 @@ class Node:
         waits = (
             all(each.waits_for_person for each in borrowers)
             if borrowers
-            else "person" in self.steps
+            else "person" in self.steps or bool(wants)
+        )
+        waits = (
+            waits and not self.rules.turn_in_flight and all(map(self.rules.awaits_person, wants))
         )
         if self.reports:
             yield self.deliver_report
-        elif report := self.rules.report(wants, waits and not wants):
+        elif report := self.rules.report(wants, waits):
             yield partial(self.send, report)
         if self.parent and self.parent.state.loans[self.number].unsent:
             yield self.deliver_grant
@@ -103,7 +109,7 @@ class Node:
             # A turn that is under way is paid for, though its tokens are not yet known.
             turns = sum(node.rules.turn_in_flight for node in owner.tree())
             spent = owner.really_spent + Usage(turns=turns)
-            assert getattr(spent, verdict.name.removeprefix("max_")) >= verdict.value
+            assert getattr(spent, COUNTERS[verdict.name]) >= owner.limits()[verdict.name]
             self.limit = verdict
         elif need == "turn":
             self.rules.turn_in_flight = True
@@ -111,6 +117,19 @@ class Node:
             self.spend(need)
             if need == "child":
                 self.children.append(Node(step, self, self.state.usage.children))
+
+    def limits(self):
+        """Its own, or what a person has raised them to."""
+        stated = {name: getattr(self.job.budget, name) for name in COUNTERS}
+        counts = {name: to_count(most) for name, most in stated.items() if most is not None}
+        return counts | self.state.scopes[self.path[-1]].allowed
+
+    def ask(self, wants):
+        self.proposal = self.rules.propose(wants)
+
+    def decide(self, ok):
+        self.rules.settle(self.proposal, self.proposal.more if ok else None)
+        self.proposal = None
 
     def end_turn(self):
         self.rules.turn_in_flight = False
@@ -138,7 +157,7 @@ class Node:
             parent.limit = self.limit
 
 
-def simulate(job, random):
+def simulate(job, random, decisions=(True, False)):
     """People answer at any time, or only when nothing else can happen."""
     root, prompt, most_running = Node(job), random.random() < 0.5, 1
     for _ in range(20_000):
@@ -147,13 +166,15 @@ def simulate(job, random):
         moves = [move for node in nodes for move in node.moves()]
         if prompt or not moves:
             moves += [partial(n.steps.remove, "person") for n in nodes if "person" in n.steps]
+            moves += [partial(n.decide, ok) for n in nodes if n.proposal for ok in decisions]
         if not moves:
             break
         random.choice(moves)()
         for node in nodes:
-            for name, most in node.job.budget.model_dump(exclude_none=True).items():
-                slack = most_running * TOKENS_A_TURN - 1 if name == "max_tokens" else 0
-                assert getattr(node.really_spent, name.removeprefix("max_")) <= most + slack
+            for name, most in node.limits().items():
+                a_turn = getattr(COSTS["turn"], COUNTERS[name])
+                slack = most_running * a_turn - 1 if name in ("max_tokens", "max_cost") else 0
+                assert getattr(node.really_spent, COUNTERS[name]) <= most + slack
     assert not (root.steps or root.children or moves), "The tree is stuck"
     assert root.state.usage == root.really_spent
     return root
@@ -173,6 +194,8 @@ BUDGETS = st.builds(
     max_tool_calls=st.none() | st.integers(0, 12),
     max_children=st.none() | st.integers(0, 8),
     max_tokens=st.none() | st.integers(1, 250),
+    max_cost=st.none() | st.decimals("0.5", 25, places=1),
+    on_limit=st.sampled_from([None, "ask"]),
 )
 RANDOM = st.integers().map(Random)
 
@@ -190,9 +213,19 @@ def test_a_budget_that_is_exactly_enough_finishes_the_job(job, random):
         max_tool_calls=cost.tool_calls,
         max_children=cost.children,
         max_tokens=cost.tokens,
+        max_cost=cost.known_cost,
     )
     root = simulate(Job(job.turns, budget), random)
     assert (root.limit, root.state.usage) == (None, cost)
+
+
+ASKS = Budget(max_turns=2, max_tool_calls=1, max_children=1, max_cost="1.5", on_limit="ask")
+
+
+@given(jobs(st.sampled_from([Budget(), ASKS]), depth=2), RANDOM)
+def test_a_job_is_finished_if_people_always_allow_more(job, random):
+    root = simulate(Job(job.turns, ASKS), random, decisions=[True])
+    assert (root.limit, root.state.usage) == (None, job.cost)
 
 
 def test_an_agent_has_50_turns_unless_a_max_turns_applies():

@@ -76,7 +76,8 @@ async def test_the_details_hold_the_payloads_that_answer_a_run(serve):
         usage = (await run.result()).usage
         assert (await details(run)).startswith(
             "**Triage** is done.  \n4 turns · 2 tool calls · "
-            f"{usage.input_tokens} tokens in, {usage.output_tokens} out  \nTasks: 1 done"
+            f"{usage.input_tokens} tokens in, {usage.output_tokens} out · cost unknown  \n"
+            "Tasks: 1 done"
         )
     assert [text for text, _ in trees.results(model.requests[-2])] == ["refunded", "Amex"]
 
