@@ -83,7 +83,7 @@ class HttpModel(ABC):
     def name(self) -> str:
         return f"{self._provider}:{self.model}"
 
-    @cached_property
+    @property
     def rate_limit_key(self) -> str | None:
         """A digest of the URL and the credentials. A user's own client may add others."""
         try:

@@ -50,7 +50,7 @@ class PydanticAI:
         own_name = model if isinstance(model, str) else f"{model.system}:{model.model_name}"
         self.name = f"{self.provider}:{own_name}"
 
-    @cached_property
+    @property
     def rate_limit_key(self) -> str | None:
         """A digest of the URL and the key, where the model's client shows them."""
         model = self._model_or_name
