@@ -26,8 +26,10 @@ class VisibleText:
         return self._end_of_unopened_thought() is not None
 
     def __str__(self) -> str:
+        if (answer := self._answer()).isascii():
+            return answer
         # Going through UTF-16 joins a surrogate pair that was split between two pieces.
-        data = self._answer().encode("utf-16-le", "surrogatepass")
+        data = answer.encode("utf-16-le", "surrogatepass")
         if data and 0xD8 <= data[-1] <= 0xDB:  # The first half of a pair waits for the second.
             data = data[:-2]
         return data.decode("utf-16-le", "replace")

@@ -8,10 +8,11 @@ earlier one's worker was frozen and writes last.
 import json
 import time
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 import sqlalchemy as sa
 
-from batonpass.store.backend import insert, is_sqlite
+from batonpass.store.backend import is_sqlite
 from batonpass.store.database import Database
 from batonpass.store.envelope import Envelope
 from batonpass.store.records import Piece
@@ -19,6 +20,8 @@ from batonpass.store.schema import drafts
 
 ABANDONED_SECONDS = 600
 """A draft that has not grown for this long is taken to be a dead worker's."""
+_ROWS_AT_ONCE = 1000
+"""Well within the number of parameters that SQLite takes in one statement."""
 _STOP = -1
 """The position of a row that asks the turn's worker to stop. Viewers read only later ones."""
 
@@ -34,12 +37,8 @@ class Drafts:
         )
 
         def work(db: sa.Connection) -> None:
-            if pieces:
-                # With RETURNING, SQLAlchemy sends all the rows in one statement.
-                db.execute(
-                    insert(db, drafts).on_conflict_do_nothing().returning(drafts.c.position),
-                    [self._row(piece) for piece in pieces],
-                )
+            for start in range(0, len(pieces), _ROWS_AT_ONCE):
+                self._insert(db, pieces[start : start + _ROWS_AT_ONCE])
             if finished:
                 db.execute(done, [{"key": key, "last": last} for key, last in finished.items()])
 
@@ -65,8 +64,7 @@ class Drafts:
         exists = sa.select(sa.exists().where(drafts.c.turn == turn, drafts.c.position != _STOP))
 
         def work(db: sa.Connection) -> bool:
-            row = self._row(Piece(turn, _STOP, False, ""))
-            db.execute(insert(db, drafts).on_conflict_do_nothing(), row)
+            self._insert(db, [Piece(turn, _STOP, False, "")])
             return bool(db.scalar(exists))
 
         return await self._database.write(work)
@@ -85,9 +83,22 @@ class Drafts:
             lambda db: db.execute(drafts.delete().where(drafts.c.turn.in_(idle)))
         )
 
-    def _row(self, piece: Piece) -> dict[str, object]:
-        text = self._envelope.encode_text(piece.text)
-        return piece._asdict() | {"text": text, "written_at": time.time()}
+    def _insert(self, db: sa.Connection, pieces: Sequence[Piece]) -> None:
+        """As one plain statement. SQLAlchemy's bulk insert costs a busy worker too much CPU."""
+        now, encode = time.time(), self._envelope.encode_text
+        rows = [(p.turn, p.position, p.starts_over, now, encode(p.text)) for p in pieces]
+        if is_sqlite(db):
+            source = "VALUES " + ", ".join(["(?, ?, ?, ?, ?)"] * len(rows))
+            values = tuple(chain.from_iterable(rows))
+        else:
+            arrays = "%b::text[], %b::bigint[], %b::boolean[], %b::float8[], %b::bytea[]"
+            source = f"SELECT * FROM unnest({arrays})"
+            values = tuple(map(list, zip(*rows, strict=True)))
+        db.exec_driver_sql(
+            "INSERT INTO batonpass_drafts (turn, position, starts_over, written_at, text) "
+            f"{source} ON CONFLICT DO NOTHING",
+            [values],
+        )
 
 
 # Each makes the database look up the turns one by one in the primary key. It could otherwise choose

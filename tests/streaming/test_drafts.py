@@ -55,6 +55,12 @@ async def test_only_a_draft_that_has_stopped_growing_is_abandoned(stored, monkey
     assert [piece.text for piece in await stored.read({"dead": 0, "slow": 0})] == ["Still ", "here"]
 
 
+async def test_more_drafts_than_fit_one_statement_are_all_written(stored):
+    pieces = [written(Draft(f"{number:04}", 1, print), f"text {number}") for number in range(7000)]
+    await stored.write(pieces, {})
+    assert await stored.read({piece.turn: 0 for piece in pieces}) == pieces
+
+
 async def test_a_request_to_stop_reaches_the_worker_and_no_viewer(stored):
     assert not await stored.ask_to_stop("t") and not await stored.ask_to_stop("t")
     await stored.write([written(Draft("t", 1, print), "Text")], {})
