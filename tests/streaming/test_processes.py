@@ -58,8 +58,7 @@ async def test_a_frozen_worker_that_wakes_shows_nothing_more(app):
         await app.stop(frozen)
         (app.folder / "go-New").touch()
         await viewer.reading
-    # On a busy machine, the new worker may miss a heartbeat and begin again itself.
-    assert viewer.ever_shown.replace("New begins", "") == "Old begins and ends."
+    assert viewer.ever_shown == "Old beginsNew begins and ends."
     assert viewer.replies == [("A", "New begins and ends.")]
 
     async def is_empty():
@@ -103,9 +102,7 @@ async def test_the_commands_and_the_sync_client_show_text_as_it_comes(app, cli, 
     viewer = Viewer()
 
     def read_without_async():
-        for event in (
-            SyncClient.connect(app.env["TEMPORAL_ADDRESS"], **settings).get(run_id).events()
-        ):
+        for event in SyncClient(app.env["TEMPORAL_ADDRESS"], **settings).get(run_id).events():
             viewer.add(event)
 
     with terminal(app, "run", "A", "Hi", "--stream", "--id", run_id) as running:
