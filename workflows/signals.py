@@ -16,6 +16,7 @@ from batonpass.types.payloads import unpack
 from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.types.requests import Answer, Ignored
 from batonpass.workflows.approvals.component import Approvals
+from batonpass.workflows.approvals.votes import RefusedVote
 from batonpass.workflows.inbox.component import Inbox
 from batonpass.workflows.jobs.component import Jobs
 from batonpass.workflows.kernel.component import Component
@@ -60,11 +61,14 @@ class Signals:
         self.execution.progressed |= name != RELATIVE_SIGNAL
         self.execution.signals_received += 1
         await self.resets.check_in_handler()
+        signer = None
         try:
             message = _read(name, payloads)
             if self.execution.state.was_reset and isinstance(message, Answer | RelativeSignal):
                 raise Refused("it is from before the run was reset")
             return await self._handlers[name](message)
+        except RefusedVote as refusal:
+            cause, signer = str(refusal), refusal.person.id
         except Refused as refusal:
             cause = str(refusal)
         except ValidationError as error:
@@ -75,7 +79,8 @@ class Signals:
             at=workflow.now(),
             name=shorten(name, 100),
             cause=shorten(cause, 1000),
-            by=_claimed(payloads, "by"),
+            by=signer or _claimed(payloads, "by"),
+            verified=signer is not None,
             request_id=_claimed(payloads, "id") if name == "answer" else None,
         )
         self.approvals.rules.ignore(entry)

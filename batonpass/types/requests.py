@@ -243,6 +243,8 @@ class Ignored(Wire):
     cause: str
     by: str | None = None
     """Who it said that it was from."""
+    verified: bool = False
+    """Whether a valid token proved `by`."""
     request_id: str | None = None
     """The request that it meant to answer."""
 

@@ -9,9 +9,11 @@ from tests.signing.test_tokens import PAIRS
 from tests.workflows.ui.test_display import details
 
 APP = """
+from batonpass import Plugin
 from tests.payments import clerk, payer, paying
 
 agent = clerk(payer(), model=paying(5))
+plugin = Plugin(audit=True)
 """
 
 
@@ -45,3 +47,6 @@ async def test_two_people_approve_across_a_crash(app, cli, request):
     await app.start(BATONPASS_SIGNING_KEY=public)
     await run.result()
     assert "approved by ana, bo" in (await cli("show", run.id)).stdout
+    entries = json.loads((await cli("audit", "--json")).stdout)["entries"]
+    kinds = ["request", "refusal", "vote", "vote", "decision", "outcome"]
+    assert [each["type"] for each in entries] == kinds

@@ -18,6 +18,7 @@ from batonpass.testing import ScriptedModel, call
 options = {}
 if hasattr(batonpass, "Approvers"):
     options["approvers"] = batonpass.Approvers(groups=["finance"], quorum=2)
+    plugin = batonpass.Plugin(audit=True)
 
 
 @tool(needs_approval=True, **options)
@@ -57,4 +58,6 @@ async def test_an_old_worker_neither_settles_nor_asks_what_is_for_approvers(
     await approve(run, request, ANA, BO)
     assert (await run.result()).output == "paid"
     assert [each.by for each in (await run.status()).ignored] == ["anybody"]
+    kinds = [each.type for each in await client.audit(run=run.id, oldest_first=True)]
+    assert kinds == ["request", "refusal", "vote", "vote", "decision", "outcome"]
     await client.store.close()

@@ -25,6 +25,7 @@ from batonpass.types.requests import (
     Request,
     Withdrawal,
 )
+from batonpass.workflows.approvals import votes
 from batonpass.workflows.approvals.notifications import Notifications, asker_of
 from batonpass.workflows.approvals.rules import ApprovalRules, needs_types
 from batonpass.workflows.kernel.activities import cause_of
@@ -164,7 +165,7 @@ class Approvals(Component):
         if not verified.vote:
             raise Refused(verified.cause)
         edited = None if verified.arguments is None else (verified.arguments, verified.approvers)
-        decision = self.rules.count(answer, verified.vote, workflow.now(), edited)
+        decision = votes.count(self.rules, answer, verified.vote, workflow.now(), edited)
         return _receipt(decision) if decision else _vote_receipt(asked.request)
 
     async def _forward(self, answer: Answer) -> Receipt:
@@ -247,7 +248,7 @@ class Approvals(Component):
                 await wait(changed, left, "Until the next reminder or escalation")
                 # So that a history which is full of reminders continues as new.
                 self.execution.progressed |= due <= workflow.now()
-                self.rules.remind(workflow.now())
+                votes.remind(self.rules, workflow.now())
             else:
                 await wait(changed)
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from batonpass.types.approvers import Approvers, Quorum, Vote
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
 from batonpass.types.requests import (
@@ -25,7 +24,6 @@ from batonpass.types.requests import (
     Progress,
     Request,
     RequestMemo,
-    WaitingHook,
     Withdrawal,
 )
 from batonpass.workflows.approvals import reminders
@@ -88,7 +86,8 @@ class ApprovalRules:
         shown = (each for each in signed if not each.answerers)
         return min(filter(None, map(reminders.next_due, shown)), default=None)
 
-    def _changed(self) -> None:
+    def note_change(self) -> None:
+        """Call it whenever an open request is added, changed or removed."""
         self.changes += 1
         for name in ("_pending", "next_expiry", "next_due"):
             vars(self).pop(name, None)
@@ -104,7 +103,7 @@ class ApprovalRules:
                 asked.request.quorum = decision.request.quorum
             self.state.open[id] = asked
             self._on_news(asked.request)
-            self._changed()
+            self.note_change()
             if always := self.state.always.get(asked.always_key or ""):
                 self._follow(asked, always, now)
             if not self.is_open(asked):
@@ -123,7 +122,7 @@ class ApprovalRules:
             return
         asked.answerers = []
         self.news.requests.append(asked.request)
-        self._changed()
+        self.note_change()
         if asked.notify:
             self.state.notifications.append(Notification(request=asked.request))
 
@@ -215,7 +214,7 @@ class ApprovalRules:
         fields |= {
             name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
         }
-        decision = self._close(asked, now, answer.ok, answer.arguments, **fields)
+        decision = self.close(asked, now, answer.ok, answer.arguments, **fields)
         if answer.always and asked.always_key:
             self.state.always[asked.always_key] = decision
             for other in list(self.state.open.values()):
@@ -223,100 +222,32 @@ class ApprovalRules:
                     self._follow(other, decision, now)
         return decision
 
-    def count(
-        self,
-        answer: Answer,
-        vote: Vote,
-        now: datetime,
-        edited: tuple[dict[str, Any], list[Approvers]] | None = None,
-    ) -> Decision | None:
-        """Count a verified answer. Gives the decision, if it makes one.
-
-        `edited` has the arguments that the vote's edits lead to, and their approvers.
-        """
-        asked = self.request_for(answer, now)
-        self.remind(now)
-        quorum, person = asked.request.quorum, vote.person
-        assert quorum
-        if cause := quorum.why_not(person):
-            raise Refused(cause)
-        # Whoever has said yes may still say no, or edit.
-        if vote.ok and not edited and quorum.vote_of(person):
-            raise Refused(f"{person.id} has already said yes; it needs {quorum.needed}")
-        votes = [vote] if edited else [*quorum.votes, vote]
-        self._update(asked, quorum.model_copy(update={"votes": votes}), now, vote)
-        fields: dict[str, Any] = {
-            "by": person.id,
-            "reason": vote.reason,
-            "data": vote.data,
-            "key": vote.key,
-        }
-        if edited:
-            arguments, approvers = edited
-            if quorum.afresh(approvers, vote).is_met():
-                return self._close(asked, now, True, arguments, **fields)
-            # The agent asks again, so that nobody's yes lands on arguments that they never saw.
-            reason = f"{person.id} edited the arguments, so a new request starts the count afresh"
-            return self._close(
-                asked, now, False, arguments, **fields | {"how": "withdrawn", "reason": reason}
-            )
-        if not vote.ok or quorum.model_copy(update={"votes": votes}).is_met(vote.data):
-            return self._close(asked, now, vote.ok, **fields)
-        self._owe(asked, "on_vote")
-        return None
-
-    def remind(self, now: datetime) -> None:
-        """Make the escalations and the reminders that are due."""
-        if not self.next_due or now < self.next_due:
-            return
-        for asked in (each for each in self.state.open.values() if not each.answerers):
-            due = [index for index, time in reminders.escalations(asked) if time <= now]
-            if due and (quorum := asked.request.quorum):
-                wider = quorum.model_copy(update={"escalated": quorum.escalated + due})
-                self._update(asked, wider, now)
-                self._owe(asked, "on_escalation")
-            if (time := reminders.next_reminder(asked)) and time <= now:
-                asked.reminded_at = now
-                self._owe(asked, "on_reminder")
-        self._changed()
-
-    def _update(
-        self, asked: OpenRequest, quorum: Quorum, now: datetime, vote: Vote | None = None
-    ) -> None:
-        # A new request object, since earlier news and decisions must keep what they had.
-        request = asked.request = asked.request.model_copy(update={"quorum": quorum})
-        brief = request.model_copy(update={"arguments": {}})
-        self.news.progress.append(Progress(at=now, request=brief, vote=vote))
-        self._on_news(self.news.progress[-1])
-        self._changed()
-
-    def _owe(self, asked: OpenRequest, hook: WaitingHook) -> None:
-        for each in self.state.notifications:
-            if each.request.id == asked.request.id and each.decision is None:
-                each.request = asked.request
-                each.meanwhile += [] if hook in each.meanwhile else [hook]
+    def note_progress(self, progress: Progress) -> None:
+        self.news.progress.append(progress)
+        self._on_news(progress)
+        self.note_change()
 
     def withdraw(self, withdrawal: Withdrawal, now: datetime) -> None:
         depth = len(withdrawal.position) if withdrawal.below else None
         fields = withdrawal.model_dump(include={"how", "reason", "by"})
         for asked in list(self.state.open.values()):
             if asked.request.position[:depth] == withdrawal.position:
-                self._close(asked, now, False, **fields)
+                self.close(asked, now, False, **fields)
 
     def expire(self, now: datetime) -> None:
         if not self.next_expiry or now < self.next_expiry:
             return
         for asked in list(self.state.open.values()):
             if asked.request.expires_at and asked.request.expires_at <= now:
-                self._close(asked, now, False, how="expired", reason="nobody answered in time")
+                self.close(asked, now, False, how="expired", reason="nobody answered in time")
 
     def _follow(self, asked: OpenRequest, always: Decision, now: datetime) -> None:
         if asked.request.quorum:
             self.ignore_unsigned(asked, "always", always.by, now)
         else:
-            self._close(asked, now, always.ok, how="always", by=always.by, reason=always.reason)
+            self.close(asked, now, always.ok, how="always", by=always.by, reason=always.reason)
 
-    def _close(
+    def close(
         self,
         asked: OpenRequest,
         now: datetime,
@@ -332,7 +263,7 @@ class ApprovalRules:
         self.news.decisions.append(decision)
         self._on_news(decision)
         self._ended[request.id] = decision
-        self._changed()
+        self.note_change()
         self._notify(asked, decision)
         if decision.how != "dropped":
             self.undelivered.append(decision)

@@ -82,6 +82,7 @@ class AuditRules:
         people = [ignored.by] if ignored.by else []
         entry = self._entry("refusal", ignored.at, request, [key], people=people)
         entry.request_id, entry.text = ignored.request_id, ignored.cause
+        entry.verified = ignored.verified
         return entry
 
     def outcome(
@@ -137,4 +138,5 @@ def _deciders(decision: Decision) -> dict[str, Any]:
         verdict = decision.ok, decision.data
         agreeing = (vote for vote in decision.votes if (vote.ok, vote.data) == verdict)
         return {"people": [vote.person.id for vote in agreeing], "verified": True}
-    return {"people": [decision.by] if decision.by else []}
+    is_signed_edit = bool(decision.votes) and decision.edited
+    return {"people": [decision.by] if decision.by else [], "verified": is_signed_edit}

@@ -8,6 +8,7 @@ from batonpass import Approvers, Hooks, Refused
 from batonpass.types.approvers import Quorum
 from batonpass.types.requests import ApprovalsState, OpenRequest, Request
 from batonpass.workflows.approvals.rules import ApprovalRules
+from batonpass.workflows.approvals.votes import remind
 from tests.payments import ANA, BO, DIRECTOR, approve, clerk, payer, paying
 from tests.trees import count, histories, replay
 from tests.waiting import eventually
@@ -98,7 +99,7 @@ def waiting(*, notify):
 def test_a_month_without_a_worker_is_followed_by_one_reminder():
     rules, opened = waiting(notify=True)
     assert rules.next_due == opened + DAY
-    rules.remind(opened + 30 * DAY)
+    remind(rules, opened + 30 * DAY)
     assert rules.state.notifications[0].meanwhile == ["on_reminder"]
     assert rules.next_due == opened + 31 * DAY
 

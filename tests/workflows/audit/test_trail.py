@@ -10,11 +10,13 @@ from batonpass.agents.base_tool import OutcomeUnknown
 from batonpass.store import StoreUnavailable
 from batonpass.store.audit import AuditTrail
 from batonpass.testing import ScriptedModel, call
-from tests.payments import ANA, BO, KEY, OUTSIDER, approve, clerk, payer, paying
+from tests.payments import ANA, BO, KEY, approve, clerk, payer, paying
 from tests.refunds import chain, chain_script
 from tests.resets import reset, reset_points
+from tests.store.test_outages import read_only, waiting_for
 from tests.trees import count, histories, replay
 from tests.waiting import eventually, requests
+from tests.workflows.approvals.test_approvers import token
 
 pytestmark = pytest.mark.usefixtures("signing_key")
 
@@ -53,8 +55,10 @@ async def test_a_call_deep_in_a_tree_has_its_whole_story(serve):
     async with serve(chain(payer()), model=model, audit=True) as client:
         run = await client.start("Top", "go", label="acme", user="uma")
         [request] = await run.wait()
-        with pytest.raises(Refused):
-            await approve(run, request, OUTSIDER)
+        signed = token(request, "oz", groups=["sales"])
+        await run.handle.signal(
+            "answer", {"id": request.id, "ok": True, "token": signed, "by": "bo"}
+        )
         await run.handle.signal("nonsense")
         await run.approve(request.id, person=ANA, reason="Checked")
         await approve(run, request, BO)
@@ -69,12 +73,12 @@ async def test_a_call_deep_in_a_tree_has_its_whole_story(serve):
     assert shared == {(run.id, "uma", "Leaf", request.id, request.prompt)}
     asked, refusal, vote, _, decision, outcome, too_late = entries
     assert (asked.text, asked.arguments) == ("2 of group finance", request.arguments)
-    assert "oz may not answer" in refusal.text and not refusal.verified
+    assert "oz may not answer" in refusal.text and refusal.verified
     assert (vote.ok, vote.text, vote.groups, vote.verified) == (True, "Checked", ["finance"], True)
     assert jwt.decode(vote.token, KEY, ["HS256"], audience="batonpass")["sub"] == "ana"
     assert decision.ok and decision.verified
     assert (outcome.text, outcome.arguments) == ("paid 5.10", request.arguments)
-    assert "already answered" in too_late.text
+    assert "already answered" in too_late.text and not too_late.verified
 
 
 async def test_requests_without_approvers_are_there_however_they_end(serve):
@@ -87,9 +91,9 @@ async def test_requests_without_approvers_are_there_however_they_end(serve):
         await run.reject(request.id, "Too much", by="ana")
         await run.result()
         entries = await client.audit()
-    found = {(e.type, e.status, e.ok, *e.people, e.arguments["amount"]) for e in entries}
+    found = {(e.type, e.status, e.ok, *e.people) for e in entries if e.type != "request"}
     assert len(entries) == 5 and not any(each.verified for each in entries)
-    assert {each[:-1] for each in found if each[0] != "request"} == {
+    assert found == {
         ("decision", "answerer", True, "Clerk"),
         ("outcome", "ok", None, "Clerk"),
         ("decision", "answered", False, "ana"),
@@ -225,7 +229,7 @@ async def _asks_anew(run, request):
     return any(each.id != request.id for each in await run.pending())
 
 
-async def test_an_outage_holds_up_only_the_end_of_the_run(serve, outage):
+async def test_an_outage_holds_up_only_the_end_of_the_run(serve, postgres_url):
     pay, model = (
         payer(),
         ScriptedModel(
@@ -236,13 +240,15 @@ async def test_an_outage_holds_up_only_the_end_of_the_run(serve, outage):
         ),
     )
     agent = Agent("Top", subagents=[clerk(pay).delegate])
-    async with serve(agent, model=model, audit=True) as client:
-        run = await client.start("Top", "go")
-        [request] = await run.wait()
-        await approve(run, request, ANA, BO)
-        await eventually(lambda: len(model.requests) == 4)
-        assert (await run.handle.describe()).close_time is None and not await trail(client, run)
-        outage.clear()
+    async with serve(agent, model=model, audit=True, store=postgres_url) as client:
+        await client.store.check()
+        with read_only(postgres_url):
+            run = await client.start("Top", "go")
+            [request] = await run.wait()
+            await approve(run, request, ANA, BO)
+            await eventually(lambda: len(model.requests) == 4)
+            assert "read-only" in await waiting_for(client, run)
+            assert (await run.handle.describe()).close_time is None
         await run.result()
         assert await trail(client, run) == [ASKED, BY_ANA, BY_BO, APPROVED, PAID]
         await replay(client, await histories(client, run.id))
