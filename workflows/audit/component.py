@@ -81,7 +81,7 @@ class AuditTrail(Component):
         # After a reset, the execution from before it has the real outcome.
         if step.ask or step.id in self._failed or self._state.was_reset:
             return
-        if isinstance(step, CallTool) and step.in_flight:
+        if isinstance(step, CallTool) and (step.in_flight or step.deferred):
             self.note_outcome(step, "unknown", "The run was stopped during the call.")
         else:
             self.note_outcome(step, "stopped", "The run was stopped before the call had a result.")

@@ -5,7 +5,7 @@ import asyncio
 import jwt
 import pytest
 
-from batonpass import Agent, Approvers, Refused, RunFailed, tool
+from batonpass import Agent, Approvers, Refused, RunFailed, ToolContext, tool
 from batonpass.agents.base_tool import OutcomeUnknown
 from batonpass.store import StoreUnavailable
 from batonpass.store.audit import AuditTrail
@@ -13,7 +13,7 @@ from batonpass.testing import ScriptedModel, call
 from tests.payments import ANA, BO, KEY, approve, clerk, payer, paying
 from tests.refunds import chain, chain_script
 from tests.resets import reset, reset_points
-from tests.store.test_outages import read_only, waiting_for
+from tests.store.test_outages import read_only
 from tests.trees import count, histories, replay
 from tests.waiting import eventually, requests
 from tests.workflows.approvals.test_approvers import token
@@ -170,6 +170,30 @@ async def test_a_call_that_a_cancel_cuts_off_is_unknown_once(serve):
         assert await trail(client, run) == [*before, *answered]
 
 
+async def test_an_outside_job_is_unknown_if_cut_off_and_its_delivery_is_the_outcome(serve):
+    @tool(needs_approval=True)
+    def pay(amount: int, ctx: ToolContext):
+        return ctx.defer("transfer")
+
+    async with serve(clerk(pay), model=paying(5), audit=True) as client:
+        run = await client.start("Clerk", "go")
+        [request] = await run.wait()
+        await run.approve(request.id)
+
+        async def has_job():
+            return (await run.status()).jobs
+
+        await eventually(has_job)
+        await run.cancel()
+        with pytest.raises(RunFailed):
+            await run.result()
+        await run.retry()
+        await run.deliver("transfer", "settled")
+        await run.result()
+        delivered, cut_off = await client.audit(limit=2)
+    assert (cut_off.status, delivered.status, delivered.text) == ("unknown", "ok", "settled")
+
+
 async def test_an_approved_delegation_has_an_outcome(serve):
     agent = Agent("Clerk", subagents=[Agent("Treasury").delegate(needs_approval=True)])
     model = ScriptedModel({"Clerk": [call("Treasury", input="pay"), "done"], "Treasury": ["paid"]})
@@ -247,11 +271,16 @@ async def test_an_outage_holds_up_only_the_end_of_the_run(serve, postgres_url):
             [request] = await run.wait()
             await approve(run, request, ANA, BO)
             await eventually(lambda: len(model.requests) == 4)
-            assert "read-only" in await waiting_for(client, run)
+            assert "read-only" in await eventually(lambda: _last_failure(run))
             assert (await run.handle.describe()).close_time is None
         await run.result()
         assert await trail(client, run) == [ASKED, BY_ANA, BY_BO, APPROVED, PAID]
         await replay(client, await histories(client, run.id))
+
+
+async def _last_failure(run):
+    activities = (await run.handle.describe()).raw_description.pending_activities
+    return "".join(each.last_failure.message for each in activities)
 
 
 async def test_a_retry_writes_what_a_terminated_run_had_not(serve, outage):
