@@ -14,8 +14,9 @@ from batonpass.types.messages import Entry
 async def of_earlier_runs(
     store: Store, turn: TurnInput, transcript: Sequence[Entry]
 ) -> list[Attachment]:
-    """The latest of them, as references. Only a run's first turn looks."""
-    if turn.turn > 1:
+    """The latest of them, as references. None, once this run has had a whole reply."""
+    own = transcript[turn.base :] if turn.base else ()
+    if turn.turn > 1 and (not own or any(e.role == "assistant" and not e.cut for e in own)):
         return []
     # A fork has left its conversation and has no `base`, but no reply so far is its own.
     replies = (at for at, entry in enumerate(transcript) if entry.role == "assistant")

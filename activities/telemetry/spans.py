@@ -235,7 +235,9 @@ def _message(message: Message) -> dict[str, Any]:
         parts = [{"type": "tool_call_response", "id": message.call_id, "response": response}]
     else:
         parts = [_text(message.text)] if message.text else []
-    if isinstance(message, AssistantMessage):
+    if not isinstance(message, AssistantMessage):
+        parts += [_text(f"[File {file.label}]") for file in message.files]
+    else:
         parts += [
             {"type": "tool_call", "id": c.id, "name": c.name, "arguments": _bounded(c.arguments)}
             for c in message.calls

@@ -5,6 +5,7 @@ import hashlib
 import mimetypes
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -42,9 +43,13 @@ _SIGNATURES = {
 VIEWABLE = frozenset(_SIGNATURES)
 """The media types that most models take."""
 
+_UNKNOWN = "application/octet-stream"
+# Browsers state the second for a type that they do not know, and on Windows the third for CSV.
+_VAGUE = ("", _UNKNOWN, "application/vnd.ms-excel")
+
 # Python's own table, without the machine's, so that a name means the same on every worker.
 _BY_NAME = mimetypes.MimeTypes()
-for _suffix in (".md", ".log", ".toml", ".yaml", ".yml", ".jsonl"):
+for _suffix in (".md", ".log", ".toml", ".yaml", ".yml", ".jsonl", ".ndjson", ".ini", ".eml"):
     _BY_NAME.add_type("text/plain", _suffix)
 
 
@@ -72,6 +77,11 @@ def _plain_media_type(stated: str) -> str:
     return plain
 
 
+def _as_typed(name: str) -> str:
+    """A model must be able to write the name. macOS splits accents off, and uses odd spaces."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", name))[:200]
+
+
 Data = Annotated[
     bytes,
     BeforeValidator(_from_base64),
@@ -80,7 +90,7 @@ Data = Annotated[
     WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
 ]
 MediaType = Annotated[str, Field(max_length=200), AfterValidator(_plain_media_type)]
-FileName = Annotated[str, Field(min_length=1, max_length=200)]
+FileName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_as_typed)]
 
 
 def _media_type_of(data: bytes, name: str, stated: str) -> str:
@@ -88,7 +98,9 @@ def _media_type_of(data: bytes, name: str, stated: str) -> str:
         if re.match(signature, data, re.DOTALL):
             return media_type
     named, compression = _BY_NAME.guess_type(f"file{Path(name).suffix}")
-    return stated or (None if compression else named) or "application/octet-stream"
+    if named and not compression and stated in _VAGUE:
+        return named
+    return stated or _UNKNOWN
 
 
 class File(Strict):

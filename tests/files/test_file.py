@@ -23,12 +23,18 @@ from tests.files.samples import PNG, png
         ("scan", b"RIFF\n\0\0\0WEBP", "", "image/webp"),
         ("ORDERS.CSV", b"a,b", "", "text/csv"),
         ("notes.md", b"# Notes", "", "text/plain"),
+        ("notes.md", b"# Notes", "application/octet-stream", "text/plain"),
+        ("orders.csv", b"a,b", "application/vnd.ms-excel", "text/csv"),
         ("notes", b"a", "Text/Plain; charset=utf-8", "text/plain"),
         ("orders.csv.gz", b"\x1f\x8b", "", "application/octet-stream"),
     ],
 )
 def test_the_media_type_is_the_real_one(name, data, stated, media_type):
     assert File(name=name, data=data, media_type=stated).media_type == media_type
+
+
+def test_a_name_from_macos_becomes_one_that_a_model_can_write():
+    assert png("Rec\u0327u 9.41\u202fAM.png").name == "Reçu 9.41 AM.png"
 
 
 def test_a_file_that_cannot_be_used_is_refused_with_the_cause(tmp_path):

@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from batonpass import Agent, Hooks, ModelError, Refused, ToolContext, read_artifact, tool
+from batonpass import Agent, File, Hooks, ModelError, Refused, ToolContext, read_artifact, tool
 from batonpass.models import ModelReply
 from batonpass.testing import ScriptedModel, call
 from tests.files.samples import blobs_of, last_shown, pdf, png, shown
@@ -125,6 +125,48 @@ async def test_a_file_passes_to_another_agent_and_one_comes_back(serve, kind):
         in next(t for t in model.requests[0].tools if t.name == name).parameters["properties"]
     )
     assert last_shown(model, "B") == last_shown(model) == [RECEIPT.data, PHOTO.data]
+
+
+@pytest.mark.parametrize("name", ["task", "plan"])
+async def test_a_teams_tools_offer_to_pass_files_only_once_there_is_one(serve, name):
+    task = {"prompt": "Check.", "artifacts": ["photo.png"]}
+    giving = call("task", **task) if name == "task" else call("plan", tasks=[{"id": "a", **task}])
+    model = ScriptedModel({"A": [call("draw"), giving, "Done."], "B": ["Checked."]})
+    async with serve(
+        Agent("A", tools=[draw], team=[Agent("B")], planner=name == "plan"), model=model
+    ) as client:
+        await (await client.start("A", "Go.")).result()
+    offered = ["artifacts" in repr(each.tools) for each in model.requests[:2]]
+    assert offered == [False, True]
+    assert last_shown(model, "B") == [PHOTO.data]
+
+
+async def test_a_file_that_is_said_starts_a_run_or_reaches_the_open_one(serve):
+    @tool(needs_approval=True)
+    def pay() -> None: ...
+
+    model = ScriptedModel({"A": [call("pay"), "Paid."]})
+    async with serve(Agent("A", tools=[pay]), model=model) as client:
+        run = await client.say("A", "", files=[PHOTO], conversation_id="c")
+        [request] = await run.wait()
+        same = await client.say("A", "This too.", files=[RECEIPT], conversation_id="c")
+        await run.approve(request.id)
+        result = await run.result()
+    assert same.id == run.id
+    assert last_shown(model) == [PHOTO.data, RECEIPT.data]
+    assert [each.name for each in result.artifacts] == ["photo.png", "receipt.pdf"]
+
+
+async def test_text_files_that_overflow_the_context_are_left_out(serve):
+    def script(request):
+        text = request.messages[-1].text
+        return ModelError("too long", context_overflow=True) if len(text) > 1_000 else text
+
+    files = [File(name="big.log", data=b"x" * 2_000), File(name="small.txt", data=b"Kept.")]
+    async with serve(Agent("A"), model=ScriptedModel({"A": script})) as client:
+        result = await (await client.start("A", "Read.", files=files)).result()
+    assert "big.log (text/plain, 2 kB) is not shown" in result.output
+    assert result.output.endswith("Kept.")
 
 
 async def test_a_later_run_of_the_conversation_sees_a_file_and_can_pass_it_on(serve):

@@ -17,6 +17,8 @@ from tests.histories.stories import STORIES, stopped
 
 if hasattr(batonpass, "Approvers"):
     from tests.histories import approvers  # noqa: F401
+if hasattr(batonpass, "File"):
+    from tests.histories import files  # noqa: F401
 if hasattr(batonpass, "Price"):
     from tests.histories import money  # noqa: F401
 

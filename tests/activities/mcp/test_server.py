@@ -13,6 +13,7 @@ from batonpass import Agent, Approvers, ConfigError, MCPServer, ModelSettings, R
 from batonpass.testing import ScriptedModel, call
 from batonpass.types.requests import HAPPENED
 from tests.activities.limits.waits import limit_of
+from tests.files.samples import last_shown
 from tests.model_server import ModelServer
 from tests.payments import ANA, BO, approve
 from tests.processes import free_port
@@ -128,6 +129,7 @@ async def test_tools_are_listed_checked_and_called_and_secrets_stay_out(serve, b
     assert expired[1] and "The token [hidden] has expired." in expired[0]
     [picture] = result.artifacts
     assert picture.value == b"picture" and picture.name in chart[0]
+    assert last_shown(model) == [b"picture"]
     assert bank.effects == ["paid 5"]
     recorded = b"".join(event.SerializeToString() for event in history.events)
     assert b"Paid 5." in recorded
