@@ -14,6 +14,7 @@ from batonpass.cli.terminal import harmless
 from batonpass.client.core.commands import build
 from batonpass.types.approvers import Person
 from batonpass.types.budget import Budget, OnLimit
+from batonpass.types.errors import Refused
 from batonpass.types.files import File
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,14 +30,6 @@ force_option = click.option(
     is_flag=True,
     callback=lambda ctx, option, force: "warn" if force else "refuse",
     help="Go on even if the run's conversation has moved on.",
-)
-file_option = click.option(
-    "--file",
-    "files",
-    multiple=True,
-    metavar="PATH",
-    callback=lambda ctx, option, paths: [File.read(path) for path in paths],
-    help="An image, a PDF or another file to go with the text. Repeatable.",
 )
 
 
@@ -89,6 +82,23 @@ def json_value(ctx: click.Context, option: click.Parameter, text: str | None) ->
     if value is None:
         raise click.BadParameter("it cannot be null.")
     return value
+
+
+def _read_files(ctx: click.Context, option: click.Parameter, paths: tuple[str, ...]) -> list[File]:
+    try:
+        return [File.read(path) for path in paths]
+    except Refused as refusal:
+        raise click.BadParameter(harmless(str(refusal))) from None
+
+
+file_option = click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="PATH",
+    callback=_read_files,
+    help="An image, a PDF or another file to go with the text. Repeatable.",
+)
 
 
 def person_options(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -11,6 +11,7 @@ from batonpass import (
     read_artifact,
     write_artifact,
 )
+from batonpass.agents.action import Held
 from batonpass.agents.context import Artifacts
 from batonpass.types import Artifact
 from batonpass.types.activities import Caller
@@ -24,7 +25,7 @@ async def offer(agent, chain=(), has_artifacts=False):
     caller = Caller(agent="A", run_id="r", chain=chain, mode="bidirectional" if chain else None)
     loaded, ctx = runtime.agent("A"), runtime.context(caller)
     actions = await loaded.offer(caller, ctx)
-    specs = loaded.specs(actions, ctx, has_artifacts=has_artifacts)
+    specs = loaded.specs(actions, ctx, Held(artifacts=has_artifacts))
     return actions, {spec.name: spec.parameters for spec in specs}
 
 
