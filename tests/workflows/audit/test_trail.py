@@ -50,7 +50,8 @@ def outage(monkeypatch):
     return is_away
 
 
-async def test_a_call_deep_in_a_tree_has_its_whole_story(serve):
+async def test_a_call_deep_in_a_tree_has_its_whole_story(serve, monkeypatch, tmp_path):
+    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", "A" * 43 + "=")
     model = chain_script(call("pay", amount="5.10"))
     async with serve(chain(payer()), model=model, audit=True) as client:
         run = await client.start("Top", "go", label="acme", user="uma")
@@ -69,6 +70,7 @@ async def test_a_call_deep_in_a_tree_has_its_whole_story(serve):
         assert await trail(client, run) == [ASKED, refused, BY_ANA, BY_BO, APPROVED, PAID, late]
         entries = await client.audit(label="acme", tool="pay", oldest_first=True)
         await replay(client, await histories(client, run.id))
+    assert not any(b"Checked" in file.read_bytes() for file in tmp_path.glob("store.db*"))
     shared = {(e.root_id, e.user, e.agent, e.request_id, e.prompt) for e in entries}
     assert shared == {(run.id, "uma", "Leaf", request.id, request.prompt)}
     asked, refusal, vote, _, decision, outcome, too_late = entries
@@ -181,7 +183,7 @@ async def test_an_outside_job_is_unknown_if_cut_off_and_its_delivery_is_the_outc
         await run.approve(request.id)
 
         async def has_job():
-            return (await run.status()).jobs
+            return (await run.status()).deferred
 
         await eventually(has_job)
         await run.cancel()
