@@ -6,7 +6,17 @@ from decimal import Decimal
 
 import pytest
 
-from batonpass import Agent, Budget, ConfigError, Hooks, ModelSettings, Plugin, Price, RunFailed
+from batonpass import (
+    Agent,
+    Budget,
+    ConfigError,
+    Hooks,
+    ModelSettings,
+    Plugin,
+    Price,
+    RunFailed,
+    tool,
+)
 from batonpass.activities.prices import Prices, priced
 from batonpass.models import Anthropic, ModelReply, OpenAIChat, PydanticAI
 from batonpass.testing import ScriptedModel, call
@@ -163,6 +173,27 @@ async def test_each_turn_task_and_tree_has_a_cost_and_one_unknown_price_makes_it
     }
     assert [task.usage.cost for task in result.tasks] == [Decimal("0.3"), None]
     assert (result.usage.cost, result.usage.known_cost) == (None, Decimal("0.5"))
+
+
+async def test_a_summarys_call_is_priced_and_names_its_model(serve):
+    @tool
+    def read() -> str:
+        return "word " * 200
+
+    def script(request):
+        replies = turns([call("read")])
+        return replies[0 if request.tools and len(model.requests) < 12 else 1]
+
+    model = ScriptedModel({"A": script})
+    async with serve(
+        Agent("A", tools=[read], compact_at=1000), model=model, prices=PRICES
+    ) as client:
+        run = await client.start("A", "Go")
+        result = await run.result()
+        ended = [each async for each in run.events() if each.type == "turn_ended"]
+    summaries = {(each.model, each.usage.cost) for each in ended if each.compacted}
+    assert summaries == {(model.name, Decimal("0.1"))}
+    assert result.usage.cost == Decimal("0.1") * len(model.requests)
 
 
 async def test_a_later_change_of_prices_leaves_earlier_turns_as_they_were(serve):

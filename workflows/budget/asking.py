@@ -44,7 +44,11 @@ class AskForMore:
         name, allowed = proposal.limit.name, proposal.more
         if decision.ok and decision.edited:
             allowed = to_count(getattr(Budget.model_validate(decision.arguments), name))
-        self.rules.settle(proposal, allowed if decision.ok else None)
+        if decision.how == "withdrawn":
+            # A message withdrew it. That is not a no, and the agent can only go on with more.
+            self.rules.close_proposal()
+        else:
+            self.rules.settle(proposal, allowed if decision.ok else None)
         self.execution.progressed = True
 
     async def _withdraw(self) -> None:

@@ -187,8 +187,12 @@ class BudgetRules:
             state.scopes[limit.agent].declined.append(limit.name)
         else:
             state.scopes[limit.agent].allowed[limit.name] = allowed
-        state.proposal, state.decisions = None, state.decisions + 1
+        self.close_proposal()
         self._caps = self._read_caps()
+
+    def close_proposal(self) -> None:
+        """Any request after this is a new one."""
+        self.state.proposal, self.state.decisions = None, self.state.decisions + 1
 
     # As a parent.
 

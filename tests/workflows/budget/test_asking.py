@@ -128,6 +128,24 @@ async def test_an_interrupt_withdraws_the_request_and_the_next_message_asks_agai
         await eventually(has_answered)
 
 
+async def test_a_message_that_withdraws_the_request_is_not_a_no(serve):
+    async with serve(SOLO, model=solo(3), prices=PRICES, audit=True) as client:
+        run = await client.start("Solo", "Go")
+        [first] = await run.wait()
+        await run.send("Hurry", withdraw=True)
+        await run.approve((await next_request(run, first)).id, by="maya")
+        assert (await run.result()).status == "done"
+        assert [each.tool for each in await client.audit(person="maya")] == ["batonpass.budget"]
+
+
+async def test_closing_an_agent_ends_its_wait_for_more(serve):
+    async with serve(SOLO, model=solo(3), prices=PRICES) as client:
+        run = await client.spawn("Solo", "Go")
+        await requests(run, 1)
+        await run.close()
+        assert (await run.result()).usage.cost == Decimal("0.2")
+
+
 async def test_the_clock_of_the_whole_tree_stops_while_a_person_is_asked(serve):
     child = Agent("Leaf", tools=[work], budget=Budget(max_seconds=3600))
     lead = Agent("Lead", subagents=[child.delegate])
