@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import hashlib
 import json
 import os
 import subprocess
@@ -15,6 +14,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from batonpass import Client
+from batonpass.client.recovery import archive
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.devserver.server import embedded_server
 from tests.histories.play import STORIES
@@ -36,7 +36,8 @@ def without_stack_traces(export):
         return {name: value for name, value in fields.items() if name != "stackTrace"}
 
     document = json.loads(export, object_hook=drop)
-    document["sha256"] = hashlib.sha256(compact(document["content"])).hexdigest()
+    checksum = archive._sum if document["version"] > 1 else archive._sum_of_version_1
+    document["sha256"] = checksum(document["content"])
     return compact(document) + b"\n"
 
 
