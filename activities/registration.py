@@ -35,30 +35,30 @@ from batonpass.types.payloads import pack, unpack
 
 
 def turn_activity(runtime: Runtime) -> Callable[..., Any]:
-    return _define(runtime, names.TURN, take_turn)
+    return define(runtime, names.TURN, take_turn)
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     return [
         turn_activity(runtime),
-        _define(runtime, names.TOOL, call_tool),
-        _define(runtime, names.FINISH_CALL, deferred.finish_call),
-        _define(runtime, names.APPLY_EDIT, steps.apply_edit),
-        _define(runtime, names.CHECK, answers.check),
-        _define(runtime, names.VERIFY, quorum.verify_answer),
-        _define(runtime, names.RECHECK, quorum.recheck),
-        _define(runtime, names.NOTIFY, answers.notify),
-        _define(runtime, names.WRITE_AUDIT, audit.write_audit),
-        _define(runtime, names.DESCRIBE, lifecycle.describe),
-        _define(runtime, names.CLOSE, lifecycle.close),
-        _define(runtime, names.STORE_TRANSCRIPT, lifecycle.store_transcript),
-        _define(runtime, names.STOP_CHILDREN, children.stop_children),
-        _define(runtime, names.CLAIM, conversations.claim),
-        _define(runtime, names.SAVE, conversations.save),
+        define(runtime, names.TOOL, call_tool),
+        define(runtime, names.FINISH_CALL, deferred.finish_call),
+        define(runtime, names.APPLY_EDIT, steps.apply_edit),
+        define(runtime, names.CHECK, answers.check),
+        define(runtime, names.VERIFY, quorum.verify_answer),
+        define(runtime, names.RECHECK, quorum.recheck),
+        define(runtime, names.NOTIFY, answers.notify),
+        define(runtime, names.WRITE_AUDIT, audit.write_audit),
+        define(runtime, names.DESCRIBE, lifecycle.describe),
+        define(runtime, names.CLOSE, lifecycle.close),
+        define(runtime, names.STORE_TRANSCRIPT, lifecycle.store_transcript),
+        define(runtime, names.STOP_CHILDREN, children.stop_children),
+        define(runtime, names.CLAIM, conversations.claim),
+        define(runtime, names.SAVE, conversations.save),
     ]
 
 
-def _define(
+def define(
     runtime: Runtime,
     kind: Activity[In, Out],
     work: Callable[[Runtime, In, Attempt], Awaitable[Out]],

@@ -11,6 +11,7 @@ from batonpass.activities.context.cache import RunCache
 from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.limits.tool_limit import ToolLimit
 from batonpass.activities.prices import Prices
+from batonpass.activities.prompts import KeptPrompts
 from batonpass.activities.providers import resolve
 from batonpass.activities.streaming.writer import DraftWriter
 from batonpass.agents.action import Action, Held
@@ -120,6 +121,7 @@ class Runtime:
     max_history_events: int
     resources: Any = None
     audit: bool = False
+    kept_prompts: KeptPrompts | None = None
     error_details: Literal["message", "type"] = "message"
     """How much of a tool's exception a model is shown."""
     accounts: Accounts = field(default_factory=lambda: Accounts({}))

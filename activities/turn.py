@@ -14,6 +14,7 @@ from batonpass.activities.context.earlier_files import of_earlier_runs
 from batonpass.activities.context.view import View
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.model_choice import choose_models
+from batonpass.activities.prompts import prompt_of
 from batonpass.activities.replies import read_reply
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
 from batonpass.activities.streaming.reply import StreamedReply
@@ -106,6 +107,8 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
     if cut := cuts.for_size(transcript, view, request, agent.compact_at):
         return await compact(model, request, turn, transcript, cut)
     sent = await before_turn(loaded, ctx, request)
+    prompt, kept = prompt_of(sent), model.runtime.kept_prompts
+    prompt_key = await kept.keep(prompt) if kept else None
     try:
         reply = await _complete(model, sent, transcript)
     except ModelError as overflow:
@@ -121,6 +124,7 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
     if isinstance(message := result.entries[0], AssistantMessage):
         message.refused_files = model.files.refused
     result.earlier_files = earlier_files
+    result.prompt, result.prompt_key = prompt.digest, prompt_key
     return result
 
 

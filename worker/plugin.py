@@ -18,6 +18,7 @@ from batonpass.activities.context.cache import RunCache
 from batonpass.activities.limits.accounts import Accounts
 from batonpass.activities.mcp.server import MCPServer
 from batonpass.activities.prices import Prices
+from batonpass.activities.prompts import KeptPrompts
 from batonpass.activities.providers import pool
 from batonpass.activities.registration import activities, turn_activity
 from batonpass.activities.runtime import LoadedAgent, Runtime
@@ -58,6 +59,8 @@ class Plugin(SimplePlugin):
         store: The store's URL. By default, BATONPASS_STORE.
         audit: Whether every request, vote, decision and refused answer is written to the store,
             with the outcome of the call that it allowed. `Client.audit` reads them.
+        keep_prompts: Whether the store keeps the text of each distinct set of instructions and
+            tools, for `Client.read_prompt`. Their digest is recorded either way.
         max_model_calls: How many model calls the worker makes at once. Other turns wait on the
             server, for any worker that has room.
         heartbeat_timeout: After how many seconds without a heartbeat a worker counts as dead. A
@@ -83,6 +86,7 @@ class Plugin(SimplePlugin):
         resources: Callable[[], AbstractAsyncContextManager[Any]] | None = None,
         store: str | None = None,
         audit: bool = False,
+        keep_prompts: bool = False,
         max_model_calls: int = 500,
         heartbeat_timeout: float | None = None,
         deploy_grace: float = 5,
@@ -102,7 +106,7 @@ class Plugin(SimplePlugin):
         self.rate_limits = rate_limits or {}
         self._prices = Prices({} if prices is None else prices)
         self.hooks, self.resources = hooks, resources
-        self.store, self.audit = Store(store), audit
+        self.store, self.audit, self.keep_prompts = Store(store), audit, keep_prompts
         self.max_model_calls, self.cache_bytes = max_model_calls, cache_bytes
         self.deploy_grace, self.max_history_events = deploy_grace, max_history_events
         self.heartbeat_timeout = _heartbeat_timeout(heartbeat_timeout)
@@ -125,6 +129,7 @@ class Plugin(SimplePlugin):
                 agents=register(self.agents, self.hooks),
                 store=self.store,
                 audit=self.audit,
+                kept_prompts=KeptPrompts(self.store) if self.keep_prompts else None,
                 cache=RunCache(self.store, self.cache_bytes),
                 model_calls=asyncio.Semaphore(self.max_model_calls),
                 default_model=self.model or setting("BATONPASS_MODEL") or None,

@@ -27,6 +27,7 @@ from batonpass.client.search.audit import AuditFilters, find_entries
 from batonpass.client.search.spending import total_usage
 from batonpass.store import Pruned, Store
 from batonpass.store.files import load_file, store_artifacts, store_files
+from batonpass.store.prompts import load_prompt
 from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
 from batonpass.types.audit import AuditEntry
@@ -34,9 +35,11 @@ from batonpass.types.base import explain
 from batonpass.types.budget import Budget
 from batonpass.types.control import Send
 from batonpass.types.errors import Refused
+from batonpass.types.events import TurnEnded
 from batonpass.types.files import Attachment, File
 from batonpass.types.listing import Page, RunInfo
 from batonpass.types.messages import Message
+from batonpass.types.prompts import Prompt
 from batonpass.types.requests import Request, RequestKind
 from batonpass.types.start import RunInput
 from batonpass.types.usage import UsageKey, UsageReport
@@ -198,6 +201,10 @@ class Client(Connection):
         """One of the `files` of an event or a message, or an artifact's `file`, with its bytes."""
         data = await load_file(self.store, file)
         return File(name=file.name, data=data, media_type=file.media_type)
+
+    async def read_prompt(self, turn: TurnEnded) -> Prompt | None:
+        """The instructions and tools of a `turn_ended` event. None unless its worker kept them."""
+        return await load_prompt(self.store, turn.prompt_key)
 
     async def resume(
         self,

@@ -99,6 +99,7 @@ class SyncClient:
     usage = _blocking(Client.usage)
     conversation = _blocking(Client.conversation)
     read_file = _blocking(Client.read_file)
+    read_prompt = _blocking(Client.read_prompt)
     prune = _blocking(Client.prune)
     has_worker = _blocking(Client.has_worker)
 

@@ -22,6 +22,7 @@ from batonpass.types.messages import (
     ToolResult,
     UserMessage,
 )
+from batonpass.types.prompts import Prompt
 from batonpass.types.requests import Decision, Request
 from batonpass.types.result import Result, Status, TaskInfo
 from batonpass.types.suspended import Suspended
@@ -40,6 +41,7 @@ __all__ = [
     "Limit",
     "Message",
     "Page",
+    "Prompt",
     "Quorum",
     "Receipt",
     "Request",

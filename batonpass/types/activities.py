@@ -127,6 +127,10 @@ class TurnResult(Wire):
     """The ids of the reply's calls whose arguments are left out, since their steps have them."""
     streamed: bool = False
     """Viewers may be given the reply's text as deltas."""
+    prompt: str = ""
+    """The digest of the instructions and tools that the model was sent."""
+    prompt_key: str | None = None
+    """Where the store has them, if the worker keeps prompts."""
 
     @property
     def is_cut(self) -> bool:

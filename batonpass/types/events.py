@@ -113,6 +113,10 @@ class TurnEnded(BaseEvent):
     """The turn's deltas, since its last reset, add up to `text`."""
     cut: bool = Field(default=False, exclude_if=not_)
     """The agent was stopped during a streamed reply, and `text` is as far as it had come."""
+    prompt: str = Field(default="", exclude_if=not_)
+    """A digest of the instructions and tools that the model was sent. 0.1.0 recorded none."""
+    prompt_key: str | None = Field(default=None, exclude_if=not_)
+    """Set if the worker kept their text, which `Client.read_prompt` gives."""
 
 
 class ToolStarted(BaseEvent):

@@ -66,6 +66,9 @@ def _items(before: Step | Branch | None, step: Step | Branch) -> Iterator[Text |
             # The agent's heading says so if a cost is unknown.
             cost = f" · {show_cost(ended.usage)}" if ended.usage.priced_tokens else ""
             spent = f"  {ended.usage.tokens:,} tokens{cost} · {took}"
+            if step.earlier_prompt:
+                change = f"{step.earlier_prompt} → {brief(ended.prompt)}"
+                yield Text(f"its instructions or tools have changed ({change})", "yellow")
             yield Text.assemble(lines.turn(ended), (spent, "dim"))
         case events.TurnStarted() as begun, _:
             yield Text.assemble((f"turn {begun.turn} ", "dim"), (f"running for {took}", "cyan"))

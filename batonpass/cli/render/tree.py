@@ -31,6 +31,8 @@ class Step:
     """A streamed turn's text so far."""
     deferred: events.ToolDeferred | None = None
     """What an open call waits for."""
+    earlier_prompt: str | None = None
+    """The prompt of the agent's turn before this one, if this turn's is another."""
 
     @property
     def seconds(self) -> float:
@@ -42,6 +44,8 @@ class Step:
             fields |= self.deferred.model_dump(exclude=PLACE)
         if self.last and not isinstance(self.last, events.Ended):
             fields |= self.last.model_dump(exclude=PLACE)
+        if self.earlier_prompt:
+            fields["earlier_prompt"] = self.earlier_prompt
         kind = self.first.type.removesuffix("_started").replace("tool_ended", "tool")
         head = {"type": kind, "agent": self.first.agent, "at": self.first.at}
         if isinstance(self.first, events.Ended):
@@ -59,6 +63,8 @@ class Branch:
     open: dict[tuple[str, object], Step] = field(default_factory=dict)
     latest: Event | None = None
     ended: events.Ended | None = None
+    prompts: dict[str, str] = field(default_factory=dict)
+    """By agent, the digest of its latest prompt."""
 
     def walk(self) -> "Iterator[Branch]":
         yield self
@@ -148,6 +154,7 @@ class Tree:
             case events.TextReset():
                 branch.open["turn", event.turn].draft = ""
             case events.TurnEnded():
+                self._note_prompt(branch, event)
                 self._end(branch, ("turn", event.turn), event)
             case events.ToolStarted():
                 self._begin(branch, ("tool", event.call_id), event)
@@ -198,6 +205,12 @@ class Tree:
             step.last = event
         else:
             branch.steps.append(Step(event, event))
+
+    def _note_prompt(self, branch: Branch, event: events.TurnEnded) -> None:
+        if event.prompt and (step := branch.open.get(("turn", event.turn))):
+            earlier = branch.prompts.get(event.agent)
+            step.earlier_prompt = None if earlier == event.prompt else earlier
+            branch.prompts[event.agent] = event.prompt
 
     def _stop(self, branch: Branch, event: events.Ended) -> None:
         branch.ended = event

@@ -211,6 +211,8 @@ class EventReader:
             model=result.model_called(),
             usage=result.usage,
             error=result.failure,
+            prompt=result.prompt,
+            prompt_key=result.prompt_key,
         )
         for entry in result.entries:
             if isinstance(entry, AssistantMessage):

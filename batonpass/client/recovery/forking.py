@@ -60,7 +60,7 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
             ):
                 turns.add(turn := read(scheduled.input, TurnInput).turn)
                 if turn == at:
-                    return await replayed(client, _through_task(record, index))
+                    return await replayed(client, through_task(record, index))
     state = await state_of(client, latest)
     if not state.steps:
         if at == state.turn + 1:
@@ -70,7 +70,7 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
     raise Refused(f"Run {latest.run_id} cannot be forked at turn {at}. {choice}.")
 
 
-def _through_task(record: Record, index: int) -> Record:
+def through_task(record: Record, index: int) -> Record:
     """The history up to the last command of the workflow task that wrote this event."""
     commands = takewhile(
         lambda event: (
