@@ -9,7 +9,9 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 
 MANY_STREAMS = 50
-PAUSE_SECONDS = 0.2
+LEAST_PAUSE_SECONDS = 0.2
+PAUSES_A_SECOND = 1000
+"""Of all streams together. With more streams, each pauses for longer."""
 CAUGHT_UP_SECONDS = 0.002
 """A chunk that takes longer than this to come had not been received already."""
 FAST_BYTES = 32 * 2**10
@@ -29,7 +31,7 @@ async def in_batches(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
             yield chunk
             if has_caught_up:
                 if size < FAST_BYTES and len(_streams) > MANY_STREAMS:
-                    await asyncio.sleep(PAUSE_SECONDS)
+                    await asyncio.sleep(max(LEAST_PAUSE_SECONDS, len(_streams) / PAUSES_A_SECOND))
                 size = 0
             asked = time.monotonic()
     finally:
