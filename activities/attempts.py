@@ -5,13 +5,15 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
 from datetime import timedelta
 from typing import ClassVar
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.types.base import shorten
@@ -20,6 +22,11 @@ HEARTBEAT_AFTER = 0.5
 """The share of the heartbeat timeout between two heartbeats. A shorter call sends none."""
 LATE_AFTER = 0.25
 """A heartbeat that is late by this share of the timeout is logged."""
+OLD_AFTER = 0.5
+"""An attempt that is older than this share of the timeout may have been given up. The rest of the
+timeout allows for a difference between the clocks of the worker and the server."""
+CONFIRM_SECONDS = 5
+"""How long a worker waits to hear from Temporal that an attempt still counts."""
 MAX_DECLINES = 40
 CLOSING_SECONDS = 15
 """An attempt stops waiting for the store this long before Temporal would time it out."""
@@ -87,6 +94,22 @@ class Attempt:
     def beat_now(self) -> None:
         """Send a heartbeat out of turn. This may be called from outside the activity."""
         self._loop.call_soon_threadsafe(self.note, context=self._context)
+
+    async def confirm(self) -> None:
+        """Send a heartbeat and, unlike `activity.heartbeat`, raise if the server refuses it."""
+        handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+        await handle.heartbeat(self.notes, rpc_timeout=timedelta(seconds=CONFIRM_SECONDS))
+
+    async def is_given_up(self) -> bool:
+        """Whether Temporal says so. A frozen worker wakes with attempts that others have redone."""
+        age = time.time() - activity.info().started_time.timestamp()
+        if age > self._timeout * OLD_AFTER:
+            try:
+                with suppress(AsyncActivityCancelledError):
+                    await self.confirm()
+            except RPCError as error:
+                return error.status == RPCStatusCode.NOT_FOUND
+        return False
 
     def note_not_started(self) -> None:
         """Tell the next attempt that this one did nothing."""

@@ -80,6 +80,10 @@ class ModelCaller:
         """
         await self._check_price()
         async with self.runtime.model_calls:
+            if await self.attempt.is_given_up():
+                message = f"{self.model.name} was not called: Temporal has given this attempt up"
+                logger.warning("%s", message)
+                raise retryable(message, 0, "NotConfirmed")
             await self.check_limits()
             started = time.monotonic()
             reply = await self._call(request, is_turn)

@@ -4,13 +4,12 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 
-from batonpass.activities.attempts import Attempt, backoff, retryable
+from batonpass.activities.attempts import CONFIRM_SECONDS, Attempt, backoff, retryable
 from batonpass.activities.runtime import LoadedAgent, Runtime
 from batonpass.activities.tool_files import outcome_of
 from batonpass.agents.base_tool import BaseTool, OutcomeUnknown, ToolError
@@ -27,10 +26,9 @@ logger = logging.getLogger("batonpass")
 
 CANCEL_GRACE_SECONDS = 3
 """A cancelled run's tool may still finish in this time, and then its result is kept."""
-CONFIRM_SECONDS = 5
-"""An older confirmation does not count, since Temporal gives an attempt up after ten seconds."""
 
 WITHHELD = "The call ran, but its result is withheld. "
+STOPPED = "the run was stopped during the call"
 NOT_STARTED = ToolOutcome(
     status="unknown", text="the run was stopped before the call", not_started=True
 )
@@ -71,6 +69,7 @@ class ToolAttempt:
         if isinstance(ended, ToolOutcome):
             return ended
         if isinstance(ended, Unconfirmed):
+            attempt.note(unavailable=attempt.notes.get("unavailable", 0) + 1)
             attempt.note_not_started()
             raise retryable(ended.cause, backoff(attempt.tries), "NotConfirmed")
         may_have_run = self._has_started or self.is_idempotent
@@ -95,7 +94,7 @@ class ToolAttempt:
             result = await loaded.fire("before_tool", ctx, tool.name, values)
             preface = ""
             if result is None:
-                if not self.is_idempotent and (obstacle := await self._confirm()):
+                if obstacle := await self._confirm():
                     return obstacle
                 self._has_started = True
                 result = await tool.run(values, ctx)
@@ -128,18 +127,20 @@ class ToolAttempt:
         """Ask Temporal whether this attempt is still wanted. None means that it is.
 
         A worker that was frozen may hold an attempt that Temporal has given up, and that a person
-        has since rejected or had run again. `activity.heartbeat` cannot tell in time, because it
-        does not wait for the server's reply.
+        has since rejected or had run again. Only an idempotent call that needed no approval may
+        start without a prompt yes.
         """
-        handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+        if self.is_idempotent and not self.ctx.approval:
+            return (
+                self._unconfirmed("it was given up") if await self.attempt.is_given_up() else None
+            )
         asked_at = time.monotonic()
         try:
-            await handle.heartbeat(
-                self.attempt.notes, rpc_timeout=timedelta(seconds=CONFIRM_SECONDS)
-            )
+            await self.attempt.confirm()
         except AsyncActivityCancelledError as error:
             if error.details and error.details.cancel_requested:
-                return NOT_STARTED
+                may_have_run = self.attempt.may_have_started or self.call.in_flight
+                return ToolOutcome(status="unknown", text=STOPPED) if may_have_run else NOT_STARTED
             cause = "its activity was paused or reset"
         except Exception as error:
             cause = explain(error)
@@ -147,6 +148,9 @@ class ToolAttempt:
             if time.monotonic() - asked_at < CONFIRM_SECONDS:
                 return None
             cause = "the reply came too late"
+        return self._unconfirmed(cause)
+
+    def _unconfirmed(self, cause: str) -> Unconfirmed:
         message = f"{self.tool.name} was not started: Temporal did not confirm the call ({cause})"
         logger.warning("%s", message)
         return Unconfirmed(message)
@@ -160,7 +164,7 @@ async def _watch(work: asyncio.Task[Any], timeout: float) -> str | None:
     except asyncio.CancelledError:
         cause = "its worker shut down during the call"
         if is_run_stopped():
-            cause = "the run was stopped during the call"
+            cause = STOPPED
             await asyncio.wait([work], timeout=CANCEL_GRACE_SECONDS)
     return cause if work.cancel() or work.cancelled() else None
 

@@ -60,6 +60,60 @@ async def test_a_frozen_worker_does_not_start_a_call_that_was_given_up(app):
     assert starts.read_text().split() == ["again"]
 
 
+FREEZES_ONCE = """
+    import os
+    import signal
+
+    from batonpass import Agent, Hooks, tool
+    from batonpass.testing import ScriptedModel, call
+
+    def record(what):
+        with open("starts", "a") as file:
+            print(what, file=file)
+
+    def freeze(hook):
+        if hook == os.environ["FREEZE_IN"] and not os.path.exists("frozen"):
+            open("frozen", "x").close()
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    class Freezing(Hooks):
+        async def before_turn(self, ctx, request):
+            freeze("before_turn")
+
+        async def before_tool(self, ctx, name, arguments):
+            freeze("before_tool")
+
+    @tool(idempotent=True)
+    async def look() -> str:
+        record("tool")
+        return "seen"
+
+    def script(request):
+        record("turn")
+        return "Done." if request.messages[1:] else call("look")
+
+    agent = Agent("A", tools=[look], hooks=Freezing(), model=ScriptedModel({"A": script}))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hook", ["before_turn", "before_tool"])
+async def test_a_frozen_worker_drops_repeatable_work_that_was_given_up(app, hook):
+    app.write(FREEZES_ONCE)
+    worker = await app.start(FREEZE_IN=hook, BATONPASS_HEARTBEAT_TIMEOUT="6")
+    run = await (await app.client()).start("A", "go")
+
+    async def is_given_up():
+        pending = (await run.handle.describe()).raw_description.pending_activities
+        return (app.folder / "frozen").exists() and pending and pending[0].attempt > 1
+
+    await eventually(is_given_up)
+    worker.send_signal(signal.SIGCONT)
+    await run.result()
+    await app.stop(worker)
+    assert (app.folder / "starts").read_text().split() == ["turn", "tool", "turn"]
+
+
 FATAL = """
     import os
 
