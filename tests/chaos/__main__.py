@@ -1,11 +1,21 @@
 import asyncio
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import click
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 
 from tests.chaos.trial import OLD_RELEASE, Trial
+
+MEMORY = Path("/dev/shm")
+
+
+def new_folder():
+    """In memory if there is room, since Temporal's dev server waits for the disk at each write."""
+    has_room = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 2 * 2**30
+    return Path(tempfile.mkdtemp(prefix="batonpass-chaos-", dir=MEMORY if has_room else None))
 
 
 @click.command()
@@ -32,18 +42,21 @@ from tests.chaos.trial import OLD_RELEASE, Trial
     help="The seconds after which a run counts as stuck.",
 )
 def main(**options):
-    folder, started = Path(tempfile.mkdtemp(prefix="batonpass-chaos-")), time.monotonic()
+    # Or else each call that meets a fault fills the screen with warnings.
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR"))))
+    folder, started = new_folder(), time.monotonic()
 
     def report(line):
         click.echo(f"{time.monotonic() - started:>5.0f} s  {line}")
 
-    report(f"The ledger and the workers' logs are in {folder}.")
+    report(f"The ledger and the workers' logs are in {folder}, and are kept after a failure.")
     counts, broken = asyncio.run(Trial(folder, **options).carry_out(report))
     for name, count in sorted(counts.items()):
         click.echo(f"{count:>7}  {name}")
     click.echo(f"{len(broken):>7}  broken promises, in {time.monotonic() - started:.0f} s")
     if broken:
         raise click.ClickException("\n".join(dict.fromkeys(broken)))
+    shutil.rmtree(folder)
 
 
 main()

@@ -1,80 +1,32 @@
-"""The agents under test. Each tool records its start, then takes long enough to meet a fault.
+"""The app that today's workers serve: that of 0.1.0, with the features that have come since."""
 
-Workers of earlier releases load this too, so it uses only what 0.1.0 had.
-"""
-
-import asyncio
-import os
-import random
-import time
-
-from batonpass import Agent, Budget, ModelSettings, Plugin, ToolContext, tool
-from tests.chaos.ledger import Ledger
-
-LARGE_BYTES = 150_000
-"""Enough for a result to go to the store."""
-
-ledger = Ledger(os.environ["CHAOS_LEDGER"])
-worker = os.environ["CHAOS_WORKER"]
+from batonpass import Approvers, File, Plugin, ToolContext, tool
+from tests.chaos.agents import MAX_HISTORY_EVENTS, agent, pay, team, work
+from tests.chaos.scripts import ENTITLED_GROUP, image_for, quorum_for
 
 
-def work(what, label, ctx, large=False, **detail):
-    ledger.write(what, label, key=ctx.idempotency_key, worker=worker, **detail)
-    rng = random.Random(label)
-    time.sleep(rng.uniform(0, 1))
-    ledger.write("returned", label)
-    return rng.randbytes(LARGE_BYTES // 2).hex() if large else f"{what} done"
+def by_amount(amount):
+    return Approvers(groups=[ENTITLED_GROUP], quorum=quorum_for(amount))
 
 
-def pay(label, amount, ctx):
-    approval = ctx.approval and ctx.approval.request.id
-    return work("refund", label, ctx, amount=amount, request=approval)
-
-
-@tool(idempotent=True, max_attempts=30)
-def lookup(label: str, ctx: ToolContext, large: bool = False) -> str:
-    return work("lookup", label, ctx, large)
+@tool(needs_approval=True, approvers=by_amount)
+def refund_by_quorum(label: str, amount: int, ctx: ToolContext) -> str:
+    return pay(label, amount, ctx, needs=quorum_for(amount))
 
 
 @tool
-def ship(label: str, ctx: ToolContext, large: bool = False) -> str:
-    return work("ship", label, ctx, large)
+def job(label: str, ctx: ToolContext):
+    """The vendor finds the job in the ledger, under this call's key."""
+    work("job", label, ctx)
+    return ctx.defer(ctx.idempotency_key)
 
 
-@tool(needs_approval=True)
-def refund(label: str, amount: int, ctx: ToolContext) -> str:
-    return pay(label, amount, ctx)
+@tool(idempotent=True, max_attempts=30)
+def scan(label: str, ctx: ToolContext) -> File:
+    work("scan", label, ctx)
+    return File(name="scan.png", data=image_for(label))
 
 
-@tool(needs_approval=True, task_queue=os.environ["CHAOS_TOOL_QUEUE"])
-def refund_by_bank(label: str, amount: int, ctx: ToolContext) -> str:
-    return pay(label, amount, ctx)
-
-
-@tool(idempotent=True, max_attempts=30, timeout=3600)
-async def slow(label: str, sibling: str) -> str:
-    """Takes until the test lets it go."""
-    ledger.write("slow tool", label)
-    while not ledger.find("let go", sibling):
-        await asyncio.sleep(0.2)
-    ledger.write("slow tool ended", label, sibling=sibling)
-    return "slow done"
-
-
-def agent(name, model, **options):
-    tools, settings = [lookup, ship, refund, refund_by_bank, slow], ModelSettings(max_attempts=30)
-    return Agent(name, tools=tools, model=model, model_settings=settings, **options)
-
-
-clerk = agent("Clerk", "openai-chat:any")
-specialist = agent("Specialist", "anthropic:any", subagents=[clerk.delegate])
-closer = agent("Closer", "openai:any")
-triage = agent(
-    "Triage",
-    "openai-chat:any",
-    subagents=[clerk.delegate, specialist.bidirectional, closer.handoff],
-    budget=Budget(max_turns=60, max_tool_calls=80),
-)
-
-# Short histories, so that faults also land in the middle of continuing as new.
-plugin = Plugin(max_history_events=60)
+tools = [refund_by_quorum, job, scan]
+triage = team(tools, [agent("Courier", "openai:any", tools).delegate(background=True)])
+plugin = Plugin(max_history_events=MAX_HISTORY_EVENTS)

@@ -2,15 +2,23 @@
 
 from collections import defaultdict
 
+from tests.chaos.audit_chat import (
+    each_file_arrives_whole,
+    each_message_is_read_once,
+    no_text_is_shown_twice,
+)
 from tests.chaos.ledger import run_of
+from tests.chaos.scripts import ENTITLED_GROUP, quorum_for
 
-TOOLS = ("lookup", "ship", "refund")
-AT_MOST_ONCE = ("ship", "refund")
+TOOLS = ("lookup", "scan", "ship", "refund", "job")
+AT_MOST_ONCE = ("ship", "refund", "job")
 
 
 def audit(entries):
     """Every broken promise."""
     rules = [no_work_is_repeated, each_refund_has_its_own_yes, no_result_is_lost]
+    rules += [each_quorum_is_met, no_vote_is_lost, each_job_gets_its_delivery]
+    rules += [no_text_is_shown_twice, each_file_arrives_whole, each_message_is_read_once]
     rules += [slow_tools_hold_up_no_sibling, every_run_ends_well]
     return [broken for rule in rules for broken in rule(entries)]
 
@@ -84,6 +92,44 @@ def each_refund_has_its_own_yes(entries):
             elif amount != approved[label][request]:
                 yield f"refund {label} of {amount} ran, but {approved[label][request]} was approved"
             used.add(request)
+
+
+def each_quorum_is_met(entries):
+    """Enough different, entitled people said yes to this very request, or made it by an edit."""
+    votes = defaultdict(list)
+    for what, label, detail, _ in entries:
+        if what == "approved" and ENTITLED_GROUP in detail.get("groups", ()):
+            votes[label].append(detail)
+        elif what == "quorum met" or (what == "refund" and "needs" in detail):
+            people = {
+                vote["person"]
+                for vote in votes[label]
+                if vote["amount"] == detail["amount"]
+                and (vote["edit"] or vote["request"] == detail["request"])
+            }
+            if len(people) < (needed := quorum_for(detail["amount"])):
+                yield f"refund {label} was allowed by {len(people)} of {needed} entitled people"
+
+
+def no_vote_is_lost(entries):
+    counted = defaultdict(set)
+    for what, label, detail, _ in entries:
+        if what == "vote counted":
+            counted[detail["request"]].add(detail["person"])
+        elif what == "votes listed" and (lost := counted[detail["request"]] - set(detail["yes"])):
+            yield f"the request for {label} has lost the vote of {', '.join(sorted(lost))}"
+
+
+def each_job_gets_its_delivery(entries):
+    """A reset may start a job once more, and then only the later job's result will do."""
+    keys, delivered = {}, {}
+    for what, label, detail, _ in entries:
+        if what == "job":
+            keys[label] = detail["key"]
+        elif what == "delivered":
+            delivered[label, detail["key"]] = detail["data"]
+        elif what == "job result" and detail["data"] != delivered.get((label, keys.get(label))):
+            yield f"job {label} ended with {detail['data']!r}, which is not its delivery"
 
 
 def no_result_is_lost(entries):

@@ -18,6 +18,7 @@ WORKERS = (*RUN_WORKERS, TOOL_WORKER)
 TOOL_QUEUE = "bank"
 HEARTBEAT_TIMEOUT_SECONDS = 10
 """As in 0.1.0, where it is fixed."""
+TODAY = {"PYTHONPATH": str(ROOT)}
 
 
 class Deployment:
@@ -55,7 +56,7 @@ class Deployment:
 
     async def upgrade(self, name):
         """Start a worker with today's code, and then ask the one that it replaces to stop."""
-        old, self._code[name] = self.processes[name], {"PYTHONPATH": str(ROOT)}
+        old, self._code[name] = self.processes[name], TODAY
         await self._start_worker(name)
         await self._app.stop(old)
 
@@ -71,7 +72,7 @@ class Deployment:
     async def _start_worker(self, name):
         self.processes[name] = await self._app.start(
             *(["--task-queue", TOOL_QUEUE] if name == TOOL_WORKER else []),
-            app="tests.chaos.app",
+            app="tests.chaos.app" if self._code[name] is TODAY else "tests.chaos.old_app",
             CHAOS_WORKER=name,
             TEMPORAL_ADDRESS=f"127.0.0.1:{self.temporal_proxies[name].port}",
             BATONPASS_STORE=f"postgresql://postgres@127.0.0.1:{self.store_proxy.port}/postgres",

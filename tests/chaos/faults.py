@@ -10,7 +10,7 @@ from functools import partial
 from tests.chaos.deployment import HEARTBEAT_TIMEOUT_SECONDS, RUN_WORKERS, TOOL_WORKER, WORKERS
 from tests.chaos.resets import reset_a_run
 from tests.chaos.runs import persist
-from tests.chaos.scripts import sibling_in
+from tests.chaos.scripts import SIBLING_REFUNDS, sibling_in
 from tests.postgres import make_read_only
 from tests.waiting import eventually
 
@@ -107,13 +107,14 @@ class Faults:
         await reset_a_run(self.runs, rng, **which)
 
     async def slow_tool(self, rng):
-        """The tool runs until its sibling has finished or, failing that, for half the patience."""
+        """The tool runs until its sibling has finished, or stands still for half the patience."""
         async with self.runs.started("slow") as run, asyncio.TaskGroup() as tasks:
             tasks.create_task(self.runs.finish(run))
             sibling = sibling_in(run.id)
             with suppress(TimeoutError):
-                has_finished = partial(self.ledger.find, "final answer", sibling)
-                await eventually(has_finished, timeout=self.runs.patience / 2)
+                turns = [("turn", f"{sibling}:{n + 1}") for n in range(SIBLING_REFUNDS + 1)]
+                for step in [*turns, ("final answer", sibling)]:
+                    await eventually(partial(self.ledger.find, *step), self.runs.patience / 2)
             self.ledger.write("let go", sibling)
 
     @contextmanager

@@ -4,6 +4,7 @@ import pytest
 
 from tests.chaos.audit import audit
 from tests.chaos.ledger import Entry
+from tests.chaos.scripts import digest, image_for
 
 CALL = "r:1:0"
 
@@ -22,6 +23,24 @@ def refund(request="q1", amount=100, key="a"):
 
 def approved(request="q1", amount=100):
     return entry("approved", request=request, amount=amount)
+
+
+def vote(person, group="finance", request="q1", amount=40, edit=None):
+    return entry(
+        "approved", request=request, amount=amount, edit=edit, person=person, groups=[group]
+    )
+
+
+def shown(text, **reply):
+    return entry("reply shown" if reply else "text shown", "r", turn="r turn 1", text=text, **reply)
+
+
+def files_seen(*data):
+    return entry("files seen", sources=[CALL], digests=[digest(each) for each in data])
+
+
+def heard(*messages):
+    return entry("heard", "r", messages=messages)
 
 
 def turn(label):
@@ -46,8 +65,33 @@ ENDED = entry("ended", "r", output="Done: r")
 SLOW_ENDED = entry("slow tool ended", sibling="r:1:1")
 FIRST_TURN = [turn("r:1"), start("ship"), READ, turn("r:2")]
 IN_CHILD = "r:1:c:1:0"
+BY_QUORUM = start("refund", request="q1", amount=40, needs=2)
+COUNTED = entry("vote counted", request="q1", person="a")
+JOB, DELIVERED = start("job"), entry("delivered", key="a", data="passed")
+WRITTEN = [entry("text written", "r:1", text=text) for text in ("Hello.", "Hi.")]
+SAID, IMAGE = entry("said", "r", text="Hi"), image_for(CALL)
 
 BROKEN = {
+    "1 of 2 entitled people": [
+        [vote("a"), BY_QUORUM],
+        [vote("a"), vote("a"), BY_QUORUM],
+        [vote("a"), vote("b", "sales"), approved(amount=40), BY_QUORUM],
+        [vote("a", request="q0"), vote("b"), BY_QUORUM],
+        [vote("a", amount=100), vote("b"), BY_QUORUM],
+        [vote("a"), entry("quorum met", request="q1", amount=40), vote("b"), BY_QUORUM],
+    ],
+    "lost the vote of a": [[COUNTED, entry("votes listed", request="q1", yes=["b"])]],
+    "not its delivery": [
+        [JOB, entry("job result", data="passed")],
+        [JOB, DELIVERED, entry("job result", data="failed")],
+    ],
+    "job r:1:0 started twice": [[JOB, JOB]],
+    "never wrote": [[*WRITTEN, shown("HelHel")], [*WRITTEN, shown("HelHi.")]],
+    "in place of": [[*WRITTEN, shown("Hel", reply="Hello.")]],
+    "again after its end": [[*WRITTEN, shown("Hi.", reply="Hi."), shown("H")]],
+    "exactly the files": [[files_seen()], [files_seen(IMAGE[:-1])], [files_seen(IMAGE, IMAGE)]],
+    "0 times": [[SAID], [SAID, heard("Hi"), heard()], [entry("background task", "r", text="Done")]],
+    "2 times": [[SAID, heard("Hi", "Hi")]],
     "started twice": [[start("ship")] * 2, [start("ship"), start("ship", key="b")]],
     "another key": [[start("lookup"), start("lookup", key="b")]],
     "ran again after it had finished": [
@@ -115,6 +159,11 @@ def test_a_reset_excuses_one_repeat_of_the_work_after_its_point_and_no_other(ent
         [start("ship"), RETURNED, *fault("first"), UNKNOWN],
         [start("ship"), entry("stopped", "r"), RETURNED, UNKNOWN],
         [entry("final answer", "r:1:1"), SLOW_ENDED],
+        [vote("a", request="q0", edit={"amount": 40}), vote("b"), BY_QUORUM],
+        [COUNTED, entry("votes listed", request="q2", yes=[])],
+        [JOB, DELIVERED, entry("job result", data="passed")],
+        [*WRITTEN, shown("Hel"), shown("Hi"), shown("Hi.", reply="Hi.")],
+        [files_seen(IMAGE), SAID, SAID, heard("Hi\n\nAnyone there?")],
     ],
 )
 def test_what_the_promises_allow_is_not_reported(entries):

@@ -8,12 +8,14 @@ from tests.chaos.trial import Trial
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 async def test_every_promise_holds_through_each_kind_of_fault(tmp_path):
-    trial = Trial(tmp_path, runs=30, faults=len(WORKERS) + len(Trial.kinds))
+    trial = Trial(tmp_path, runs=40, faults=len(WORKERS) + len(Trial.kinds))
     counts, broken = await trial.carry_out(print)
     assert broken == []
-    assert counts["runs"] == 30
+    assert counts["runs"] == 40
     assert all(counts[f"faults: {name}"] for name in KINDS)
-    assert all(counts[what] for what in ("model error", "refund", "rejected", "slow tool ended"))
+    seen = ["model error", "refund", "rejected", "slow tool ended", "quorum met", "job result"]
+    seen += ["text shown", "files seen", "said", "background task"]
+    assert [what for what in seen if not counts[what]] == []
 
 
 def test_the_long_form_has_every_kind_and_only_kills_while_old_workers_are_up(tmp_path):

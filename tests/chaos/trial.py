@@ -1,11 +1,14 @@
 """One whole chaos test: it begins on 0.1.0's workers, upgrades them, and then causes all faults."""
 
 import asyncio
+import os
 import random
+import secrets
 from collections import Counter, defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.chaos.audit import audit
 from tests.chaos.deployment import WORKERS, Deployment
@@ -13,6 +16,7 @@ from tests.chaos.faults import KINDS, UPGRADE, Faults
 from tests.chaos.ledger import Ledger
 from tests.chaos.model import responder
 from tests.chaos.runs import Runs
+from tests.chaos.vendor import Vendor
 from tests.model_server import ModelServer
 from tests.trees import histories, replay
 
@@ -40,15 +44,21 @@ class Trial:
         self._report, self._counts = report, Counter()
         ledger = Ledger(self.folder / "ledger.jsonl")
         ledger.path.touch()
-        with ModelServer(responder(self.seed, ledger), record=False) as model:
+        with (
+            patch.dict(os.environ, BATONPASS_SIGNING_KEY=secrets.token_hex(32)),
+            ModelServer(responder(self.seed, ledger), record=False) as model,
+        ):
             deployment = Deployment(self.folder, model.env | {"CHAOS_LEDGER": str(ledger.path)})
             async with deployment.running(OLD_RELEASE):
                 runs = Runs(deployment.client, ledger, self.seed, self.patience)
-                await self._run_with_faults(runs, Faults(deployment, runs, ledger))
+                async with asyncio.TaskGroup() as tasks:
+                    vendor = tasks.create_task(Vendor(runs).serve())
+                    await self._run_with_faults(runs, Faults(deployment, runs, ledger))
+                    vendor.cancel()
                 report("Replaying histories.")
                 unreplayable = await self._replay(deployment.client, runs.ids)
         self._counts.update(entry.what for entry in ledger.entries())
-        self._counts["runs"] = len(runs.ids)
+        self._counts["runs"] = runs.closed
         return self._counts, [*model.refusals, *unreplayable, *audit(ledger.entries())]
 
     def schedule(self):
@@ -86,6 +96,7 @@ class Trial:
         async with asyncio.TaskGroup() as tasks:
             for number in range(len(during)):
                 await cause(number)
+            runs.use_new_features = self.upgrade
             for number in range(len(during), len(names)):
                 tasks.create_task(cause(number))
 
