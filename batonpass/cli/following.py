@@ -8,9 +8,9 @@ from rich.console import Console
 
 from batonpass.cli.render.lines import is_worth_a_line, line, without_echo
 from batonpass.cli.render.replies import ReplyPrinter
-from batonpass.cli.render.tree import Tree
 from batonpass.cli.stuck import why_stuck
 from batonpass.client.run import Run
+from batonpass.tree import Tree
 from batonpass.types.events import Event, RequestOpened, TextDelta, TextReset, TurnEnded
 from batonpass.types.requests import Request
 

@@ -11,13 +11,13 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.converter import DataConverter
 
 from batonpass.cli.render.lines import brief, cause
-from batonpass.cli.render.tree import Branch, Tree
 from batonpass.cli.terminal import errors
 from batonpass.client.core.executions import is_waiting_for_limit, open_agents
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.records import converter_for
 from batonpass.client.run import Run
 from batonpass.store.outages import SLOW_SECONDS
+from batonpass.tree import Branch, Tree
 from batonpass.types.activities import RATE_LIMIT_WAIT
 from batonpass.types.errors import ConfigError
 from batonpass.types.events import ToolStarted

@@ -19,10 +19,11 @@ from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
 from batonpass.client.core.results import result_of_run
 from batonpass.client.events.stream import stream
-from batonpass.store.files import store_files
+from batonpass.store.files import readable, store_files
 from batonpass.store.segments import read_transcript
 from batonpass.types import attributes
 from batonpass.types.approvers import Person
+from batonpass.types.artifacts import Artifact
 from batonpass.types.budget import Budget
 from batonpass.types.control import Addressed, Once, Receipt, Send, Spawn
 from batonpass.types.errors import Refused
@@ -295,9 +296,18 @@ class Run(Generic[OutputT]):
         state = await checkpoint_of(self.client, self.id)
         return await read_transcript(self.client.store, state.transcript)
 
-    def events(self, after: str | None = None) -> AsyncGenerator[Event, None]:
-        """What happens in the tree, from its start or from the event whose id is `after`."""
-        return stream(self.client, self.id, after, address=self._address)
+    async def artifacts(self) -> list[Artifact]:
+        """Every version of this agent's artifacts so far, oldest first. It needs no worker."""
+        return readable(self.client.store, (await checkpoint_of(self.client, self.id)).artifacts)
+
+    def events(
+        self, after: str | None = None, *, follow: bool = True
+    ) -> AsyncGenerator[Event, None]:
+        """What happens in the tree, from its start or from the event whose id is `after`.
+
+        Without `follow`, only what has happened so far.
+        """
+        return stream(self.client, self.id, after, follow=follow, address=self._address)
 
     async def _where(self) -> commands.Address:
         if self._address is None:

@@ -137,6 +137,7 @@ class SyncRun(Generic[OutputT]):
     cancel = _blocking(Run.cancel)
     export = _blocking(Run.export)
     transcript = _blocking(Run.transcript)
+    artifacts = _blocking(Run.artifacts)
     spawn = _giving_run(Run.spawn)
     retry = _giving_run(Run.retry)
     fork = _giving_run(Run.fork)
@@ -149,9 +150,9 @@ class SyncRun(Generic[OutputT]):
         """The agents directly under this one."""
         return [SyncRun(child) for child in _wait(self._run.children())]
 
-    def events(self, after: str | None = None) -> "Iterator[Event]":
+    def events(self, after: str | None = None, *, follow: bool = True) -> "Iterator[Event]":
         """What happens in the tree, from its start or from the event whose id is `after`."""
-        stream = self._run.events(after)
+        stream = self._run.events(after, follow=follow)
 
         async def following() -> "Event | None":
             return await anext(stream, None)

@@ -149,6 +149,8 @@ class ToolEnded(BaseEvent):
     """`invalid`: it was turned down or stopped before it began. `unknown`: it may have run."""
     text: str = ""
     files: Attachments = []
+    artifacts: Annotated[list[str], when_any()] = []
+    """The names of those that the call wrote."""
 
 
 class RequestOpened(BaseEvent):

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlencode
 
 from pydantic import Field, StrictBool, model_validator
 from pydantic_core import from_json, to_json
@@ -89,6 +90,10 @@ class Request(Question):
         """The arguments with each `Decimal`, date, time, `timedelta` and `UUID` as such."""
         values: dict[str, Any] = typed(self.arguments, self.argument_types)
         return values
+
+    def link(self, served_at: str) -> str:
+        """The address of this request's page, if `batonpass serve` is reached at `served_at`."""
+        return f"{served_at.rstrip('/')}/request?{urlencode({'run': self.root_id, 'id': self.id})}"
 
     def waits_for(self, person: Person) -> bool:
         """Whether this person may answer, and has not done so yet."""

@@ -20,13 +20,13 @@ from batonpass.cli.asking import ask, has_terminal, read_line
 from batonpass.cli.following import follow
 from batonpass.cli.render.drawing import draw
 from batonpass.cli.render.requests import print_request
-from batonpass.cli.render.tree import Tree
 from batonpass.cli.terminal import asynchronous, console, harmless
 from batonpass.client.client import Client
 from batonpass.client.core.connection import configured_address
 from batonpass.client.run import Run
 from batonpass.demo import ledger
 from batonpass.demo.script import TICKET
+from batonpass.tree import Tree
 from batonpass.types.errors import BatonpassError, ConfigError
 from batonpass.types.requests import Answer, Request
 from batonpass.worker.app import load_app

@@ -18,7 +18,6 @@ from batonpass.cli.following import follow
 from batonpass.cli.inputs import read_text
 from batonpass.cli.options import budget_of, budget_options, file_option, json_value, model_option
 from batonpass.cli.render.requests import print_request, wants_data
-from batonpass.cli.render.tree import Step, Tree
 from batonpass.cli.stuck import warn_if_no_worker
 from batonpass.cli.terminal import (
     asynchronous,
@@ -32,6 +31,7 @@ from batonpass.client.client import Client
 from batonpass.client.core import ids
 from batonpass.client.core.requests import deliver_answer
 from batonpass.client.run import Run
+from batonpass.tree import Step, Tree
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import BatonpassError, ConfigError, Refused
 from batonpass.types.events import TurnEnded

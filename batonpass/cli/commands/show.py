@@ -11,12 +11,12 @@ from rich.text import Text
 from batonpass.cli.following import CHECK_SECONDS, follow
 from batonpass.cli.render.drawing import draw
 from batonpass.cli.render.transcript import print_transcript
-from batonpass.cli.render.tree import Tree
 from batonpass.cli.stuck import why_stuck
 from batonpass.cli.terminal import asynchronous, console, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.client.events.stream import stream
 from batonpass.client.run import Run
+from batonpass.tree import Tree
 from batonpass.types.errors import ConfigError
 
 FRAME_SECONDS = 0.25

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from batonpass.cli.render import lines
 from batonpass.cli.render.lines import STYLES, brief, cause
-from batonpass.cli.render.tree import Branch, Step, Tree
+from batonpass.tree import Branch, Step, Tree
 from batonpass.types import events
 from batonpass.types.usage import show_cost
 

@@ -1,7 +1,7 @@
 """From one execution's history to events. It reads nothing else, so it also works on a file."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,7 +34,6 @@ from batonpass.types.activities import (
 from batonpass.types.base import explain
 from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
-from batonpass.types.files import Attachment
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
 from batonpass.types.requests import REQUEST_MEMO, Progress, Request, RequestMemo
 from batonpass.types.result import Result
@@ -238,13 +237,14 @@ class EventReader:
         is_asking = outcome.ask or outcome.signed_ask
         status = "asking" if is_asking else outcome.status.replace("failed", "error")
         status = "invalid" if outcome.not_started else status
-        return self._tool_end(call_id, tool, status, outcome.text, outcome.files)
+        ended = self._tool_end(call_id, tool, status, outcome.text)
+        ended.files = outcome.files
+        ended.artifacts = list(dict.fromkeys(each.name for each in outcome.artifacts))
+        return ended
 
-    def _tool_end(
-        self, call_id: str, tool: str, status: Any, text: str, files: Sequence[Attachment] = ()
-    ) -> Event:
+    def _tool_end(self, call_id: str, tool: str, status: Any, text: str) -> events.ToolEnded:
         return events.ToolEnded(
-            **self._here(), call_id=call_id, tool=tool, status=status, text=text, files=list(files)
+            **self._here(), call_id=call_id, tool=tool, status=status, text=text
         )
 
     def _memo(self, memo: RequestMemo) -> Iterator[Event]:

@@ -1,4 +1,4 @@
-"""Events, folded into a tree of agents and their steps."""
+"""Events, folded into a tree of agents and their steps, for `show` and for a run's page."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
