@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from batonpass.agents.rate_limit import RateLimit
     from batonpass.agents.tool import Tool, tool
     from batonpass.client.client import Client
+    from batonpass.client.core.lookup import NoWorker
     from batonpass.client.groups import group
     from batonpass.client.run import Run
     from batonpass.client.sync import SyncClient, SyncRun
@@ -52,6 +53,7 @@ _MODULES = {
     "agents.price": "Price",
     "agents.tool": "Tool tool",
     "client.client": "Client",
+    "client.core.lookup": "NoWorker",
     "client.groups": "group",
     "client.run": "Run",
     "client.sync": "SyncClient SyncRun",
@@ -67,8 +69,8 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 
 __all__ = [
     "Agent", "Answer", "Approvers", "BatonpassError", "Binding", "Budget", "Client", "ConfigError",
-    "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "Person", "Plugin", "Price",
-    "RateLimit", "Refused", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient",
+    "File", "Hooks", "MCPServer", "ModelError", "ModelSettings", "NoWorker", "Person", "Plugin",
+    "Price", "RateLimit", "Refused", "Run", "RunContext", "RunFailed", "RunNotFound", "SyncClient",
     "SyncRun", "Tool", "ToolContext", "ToolError", "ask_person", "check_name", "group",
     "is_valid_name", "memory_tools", "read_artifact", "run_agent", "sanitize_name", "sleep", "tool",
     "write_artifact",

@@ -137,7 +137,7 @@ class Client(Connection):
         *,
         agent: str | None = None,
         kind: RequestKind | None = None,
-        label: str | None = None,
+        label: str | Sequence[str] | None = None,
         person: Person | None = None,
         limit: int = finding.DEFAULT_LIMIT,
         page: str | None = None,
@@ -145,7 +145,8 @@ class Client(Connection):
         """The open requests of at most `limit` runs, newest run first. It needs no worker.
 
         `agent` is the one that asks, at any depth. `person` leaves only the requests that this
-        person may answer and has not answered yet.
+        person may answer and has not answered yet. Here and in `list` and `audit`, `label` may be
+        a list, of which a run must have one.
         """
         return await finding.find_requests(self, agent, kind, label, person, limit, page)
 

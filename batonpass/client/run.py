@@ -15,6 +15,7 @@ from batonpass.client.core.connection import Connection
 from batonpass.client.core.conversations import IfMovedOn
 from batonpass.client.core.jobs import deliver_result
 from batonpass.client.core.lookup import NoWorker, describe, found, is_open
+from batonpass.client.core.origins import origin_of_run
 from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
 from batonpass.client.core.results import result_of_run
@@ -30,6 +31,7 @@ from batonpass.types.errors import Refused
 from batonpass.types.events import Event
 from batonpass.types.files import File
 from batonpass.types.jobs import Delivery
+from batonpass.types.listing import RunOrigin
 from batonpass.types.messages import Entry
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
@@ -110,6 +112,10 @@ class Run(Generic[OutputT]):
     async def status(self) -> Status:
         """This agent's state, usage, tasks and decisions, as they are now. It needs a worker."""
         return await commands.status(self.client, await self._where())
+
+    async def origin(self) -> RunOrigin:
+        """The root's id, label, user and metadata, to check who may see it. It needs no worker."""
+        return await origin_of_run(self.client, (await self._where()).root_id)
 
     async def pending(self, *, person: Person | None = None) -> list[Request]:
         """The open requests of this agent and all under it. It needs no worker.

@@ -126,6 +126,7 @@ class SyncRun(Generic[OutputT]):
 
     wait = _blocking(Run.wait)
     status = _blocking(Run.status)
+    origin = _blocking(Run.origin)
     pending = _blocking(Run.pending)
     approve = _blocking(Run.approve)
     reject = _blocking(Run.reject)

@@ -47,14 +47,14 @@ class AuditTrail:
 
     async def find(
         self,
-        tags: Mapping[str, str],
+        tags: Mapping[str, Sequence[str]],
         since: datetime | None,
         until: datetime | None,
         oldest_first: bool,
         limit: int,
         page: str | None,
     ) -> Page[AuditEntry]:
-        """One page of the entries that have all of these tags, by time and then as written."""
+        """One page of the entries that have one value of each tag, by time and then as written."""
         order = [audit.c.at, audit.c.serial]
         query = audit.select().order_by(*(each if oldest_first else each.desc() for each in order))
         if since:
@@ -68,7 +68,7 @@ class AuditTrail:
         def work(db: sa.Connection) -> Page[AuditEntry]:
             # This raises if a key is missing, since a search would silently pass over its rows.
             secrets = [self._envelope.index_key(key_id) for key_id in _key_ids(db)] if tags else []
-            tagged = (_tagged(secrets, name, value) for name, value in tags.items())
+            tagged = (_tagged(secrets, name, values) for name, values in tags.items())
             rows = db.execute(query.where(*tagged).limit(limit + 1)).all()
             found = Page(read(self._envelope, row.data) for row in rows[:limit])
             if len(rows) > limit:
@@ -94,8 +94,8 @@ def _tag(secret: bytes, name: str, value: str) -> str:
     return hmac.digest(secret, row_key("audit", name, value).encode(), "sha256")[:16].hex()
 
 
-def _tagged(secrets: list[bytes], name: str, value: str) -> sa.ColumnElement[bool]:
-    wanted = audit_tags.c.tag.in_([_tag(secret, name, value) for secret in secrets])
+def _tagged(secrets: list[bytes], name: str, values: Sequence[str]) -> sa.ColumnElement[bool]:
+    wanted = audit_tags.c.tag.in_([_tag(key, name, value) for key in secrets for value in values])
     return audit.c.serial.in_(sa.select(audit_tags.c.serial).where(wanted))
 
 

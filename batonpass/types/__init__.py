@@ -12,7 +12,7 @@ from batonpass.types.control import Receipt
 from batonpass.types.events import Event
 from batonpass.types.files import Attachment
 from batonpass.types.jobs import Deferred
-from batonpass.types.listing import Page, RunInfo
+from batonpass.types.listing import Page, RunInfo, RunOrigin
 from batonpass.types.messages import (
     AssistantMessage,
     Call,
@@ -47,6 +47,7 @@ __all__ = [
     "Request",
     "Result",
     "RunInfo",
+    "RunOrigin",
     "Status",
     "Summary",
     "Suspended",

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, TypeVar
 
-from batonpass.types.base import Wire
+from batonpass.types.base import JsonObject, Wire
 
 T = TypeVar("T")
 
@@ -16,6 +16,17 @@ class Page(list[T]):
 
     next_page: str | None = None
     """Pass it as `page`, with the same filters, for more. None on the last page."""
+
+
+class RunOrigin(Wire):
+    """Whose run this is: what its root was started with, which all of its children share."""
+
+    root_id: str
+    label: str | None = None
+    user: str | None = None
+    group: str | None = None
+    conversation_id: str | None = None
+    metadata: JsonObject = {}
 
 
 class RunInfo(Wire):

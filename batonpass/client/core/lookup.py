@@ -20,7 +20,7 @@ QUERY_TIMEOUT = timedelta(seconds=20)
 
 
 class NoWorker(BatonpassError):
-    """A query or an update went unanswered."""
+    """The call needs a worker, and none answered."""
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Searching the audit trail, which is in the store."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TypedDict
 
+from batonpass.client.search.clauses import labels_in
 from batonpass.client.search.finding import MAX_LIMIT
 from batonpass.store import Store
 from batonpass.types.audit import AuditEntry
@@ -16,7 +18,7 @@ class AuditFilters(TypedDict, total=False):
     since: datetime | None
     until: datetime | None
     run: str | None
-    label: str | None
+    label: str | Sequence[str] | None
     tool: str | None
     person: str | None
 
@@ -27,7 +29,9 @@ async def find_entries(
     if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT):
         raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
     times, tags = {}, {}
-    for name, value in filters.items():
+    if labels := labels_in(filters.get("label")):
+        tags["label"] = labels
+    for name, value in {**filters, "label": None}.items():
         if name not in AuditFilters.__annotations__:
             raise TypeError(f"audit() got an unexpected keyword argument {name!r}")
         kind = datetime if name in ("since", "until") else str
@@ -36,6 +40,6 @@ async def find_entries(
         if isinstance(value, datetime):
             times[name] = value if value.tzinfo else value.astimezone()
         elif isinstance(value, str):
-            tags[name] = value
+            tags[name] = [value]
     since, until = times.get("since"), times.get("until")
     return await store.audit.find(tags, since, until, oldest_first, limit, page)

@@ -8,6 +8,7 @@ from temporalio.common import SearchAttributeKey
 
 from batonpass.store import Keys
 from batonpass.types import attributes
+from batonpass.types.errors import Refused
 from batonpass.types.listing import RunStatus
 
 STATUSES: dict[RunStatus, WorkflowExecutionStatus] = {
@@ -31,6 +32,22 @@ def equal(texts: Mapping[SearchAttributeKey[str], str | None], keys: Keys | None
         for key, text in texts.items()
         if text is not None
     ]
+
+
+def labels_in(label: object) -> list[str] | None:
+    """The labels that a filter names, or None if it is left out."""
+    labels = [label] if isinstance(label, str) else label
+    if labels is None:
+        return None
+    if isinstance(labels, list | tuple) and labels and all(isinstance(x, str) for x in labels):
+        return list(labels)
+    raise Refused(f"label must be a str, or a list of at least one, unlike {label!r}.")
+
+
+def labelled(label: object, keys: Keys | None) -> list[str]:
+    """A clause for the runs that have this label or one of these, unless `label` is None."""
+    forms = [form for each in labels_in(label) or () for form in _stored_forms(each, keys)]
+    return [among(attributes.LABEL, forms)] if forms else []
 
 
 def _stored_forms(text: str, keys: Keys | None) -> list[str]:

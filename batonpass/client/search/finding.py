@@ -6,7 +6,7 @@ The index lags, so it only names candidates. What is reported comes from each ru
 import asyncio
 import base64
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypedDict, TypeVar, get_args
@@ -21,7 +21,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe
 from batonpass.client.core.requests import requests_of
-from batonpass.client.search.clauses import STATUSES, among, equal, status_is
+from batonpass.client.search.clauses import STATUSES, among, equal, labelled, status_is
 from batonpass.types import attributes
 from batonpass.types.approvers import Person
 from batonpass.types.base import digest
@@ -47,7 +47,7 @@ class RunFilters(TypedDict, total=False):
     root: str | None
     task: str | None
     group: str | None
-    label: str | None
+    label: str | Sequence[str] | None
     since: datetime | None
     children: bool
 
@@ -56,14 +56,14 @@ async def find_requests(
     client: Connection,
     agent: str | None,
     kind: RequestKind | None,
-    label: str | None,
+    label: str | Sequence[str] | None,
     person: Person | None,
     limit: int,
     page: str | None,
 ) -> Page[Request]:
-    _check_types({"agent": agent, "label": label, "person": person})
+    _check_types({"agent": agent, "person": person})
     _check_choice("kind", kind, get_args(RequestKind))
-    clauses = [status_is("running"), *equal({attributes.LABEL: label}, client.store.keys)]
+    clauses = [status_is("running"), *labelled(label, client.store.keys)]
     kinds = [kind] if kind else get_args(RequestKind)
     clauses.append(among(attributes.WAITING, attributes.waiting(kinds, ())))
     if agent is not None:
@@ -97,7 +97,7 @@ async def find_runs(
 ) -> Page[RunInfo]:
     if unknown := filters.keys() - RunFilters.__annotations__.keys():
         raise TypeError(f"There is no filter named {unknown.pop()!r}.")
-    _check_types(filters)
+    _check_types({**filters, "label": None})
     state, status = filters.get("state"), filters.get("status")
     _check_choice("state", state, get_args(RunState))
     _check_choice("status", status, STATUSES)
@@ -113,10 +113,9 @@ async def find_runs(
         attributes.STATE: state,
         attributes.ROOT: root,
         attributes.GROUP: filters.get("group"),
-        attributes.LABEL: filters.get("label"),
         attributes.TASK: task,
     }
-    ours = equal(texts, client.store.keys)
+    ours = equal(texts, client.store.keys) + labelled(filters.get("label"), client.store.keys)
     with_children = filters.get("children") or root is not None or task is not None
     roots = [] if with_children else [f"{attributes.TASK.name} IS NULL"]
 
