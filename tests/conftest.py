@@ -6,7 +6,13 @@ from hypothesis import settings
 
 from tests.payments import KEY
 
-pytest_plugins = ["batonpass.testing.fixtures", "tests.haste", "tests.postgres", "tests.processes"]
+pytest_plugins = [
+    "batonpass.testing.fixtures",
+    "tests.haste",
+    "tests.postgres",
+    "tests.processes",
+    "tests.web.serving",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
