@@ -88,7 +88,7 @@ def _targets(laps: dict[Contender, list[Lap]], runs: int, models_time: float) ->
 async def streams(rig: Rig) -> Section:
     runs, seconds, words = rig.runs or rig.size(1_000, 3), rig.size(48, 2), 2 * WORDS
     work = Work("looker", slow_prompt(seconds, 0, words), 0, runs, runs)
-    settings = CHAT | {"BENCH_MODEL_CALLS": str(runs)}
+    settings = CHAT | {"BENCH_MODEL_CALLS": str(2 * runs)}
     most_open = most_memory = 0
     async with rig.heat("streams", OURS, settings=settings) as [worker]:
         with Stopwatch(worker) as watch:

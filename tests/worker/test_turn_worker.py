@@ -46,6 +46,16 @@ async def test_a_few_turns_skip_the_turns_queue_and_count_towards_the_cap(serve)
                 await run.result()
 
 
+async def test_a_run_that_is_evicted_gives_its_place_back(temporal_address, run_id, tmp_path):
+    held, store = Held(), f"sqlite:///{tmp_path / 'store.db'}"
+    client = await Client.connect(temporal_address, task_queue=run_id, store=store)
+    plugin = Plugin([Agent("A")], model=held.model, store=store, max_model_calls=100)
+    async with serving(client, plugin, max_cached_workflows=8):  # So it has one place.
+        turns = [await turn_of(await client.start("A", "Go")) for _ in range(12)]
+    queues = [turn.activity_options.task_queue.name for turn in turns]
+    assert queues.count(run_id) == 2
+
+
 async def test_turns_hold_up_no_answer_tool_or_hook(temporal_address, run_id, tmp_path):
     happened, held = [], Held()
 
