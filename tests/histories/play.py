@@ -15,12 +15,8 @@ from batonpass.worker.serving import serving
 from tests.histories import limits, resumptions  # noqa: F401 (importing them adds their stories)
 from tests.histories.stories import STORIES, stopped
 
-if hasattr(batonpass, "Approvers"):
-    from tests.histories import approvers  # noqa: F401
-if hasattr(batonpass, "File"):
-    from tests.histories import files  # noqa: F401
-if hasattr(batonpass, "Price"):
-    from tests.histories import money  # noqa: F401
+if hasattr(batonpass, "Approvers"):  # Any release after 0.1.0.
+    from tests.histories import approvers, files, money, waits  # noqa: F401
 
 STORY_SECONDS = 180
 

@@ -14,7 +14,7 @@ from batonpass.types.errors import Refused
 from batonpass.types.jobs import Delivery, EndedJob, JobWaiter
 
 MAX_EARLY = 100
-KEPT_JOBS, KEPT_BYTES = 1_000, 16 * 2**20
+KEPT_JOBS, KEPT_JOB_BYTES = 1_000, 16 * 2**20
 """Beyond these, the oldest results are forgotten. Early ones never are, and get half the bytes."""
 
 
@@ -50,7 +50,7 @@ class JobRules:
         job = EndedJob(name=delivery.name, data=delivery.data, size=len(to_json(delivery.data)))
         job.early = job.name not in self.waiters
         early = [each.size for each in (*self.ended.values(), job) if each.early]
-        if job.early and (len(early) > MAX_EARLY or sum(early) > KEPT_BYTES // 2):
+        if job.early and (len(early) > MAX_EARLY or sum(early) > KEPT_JOB_BYTES // 2):
             raise Refused(
                 f"no call waits for the job {job.name!r}, and the run has no room for more "
                 "results that none has asked for"
@@ -72,7 +72,7 @@ class JobRules:
         self.ended[job.name] = job
         size = sum(each.size for each in self.ended.values())
         for old in [each for each in self.ended.values() if not each.early]:
-            if len(self.ended) <= KEPT_JOBS and size <= KEPT_BYTES:
+            if len(self.ended) <= KEPT_JOBS and size <= KEPT_JOB_BYTES:
                 break
             size -= self.ended.pop(old.name).size
 
