@@ -52,7 +52,10 @@ def script(seed, task):
             return [[_call("refund", f"{task}:{n + 1}:yes")] for n in range(SIBLING_REFUNDS)]
         case "chat":
             # Its task keeps the first run open for a while. Later messages start new runs.
-            return [[_call("Courier", f"{task}:1:courier")]]
+            return [[_call("Courier", f"{task}:1:errand")]]
+        case "errand":
+            calls = {"yes": "refund_by_quorum", "0": "job", "1": "scan"}
+            return [[_call(tool, f"{task}:1:{name}") for name, tool in calls.items()]]
         case "":
             return _triage(rng, task)
         case "specialist":
