@@ -7,8 +7,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.activities.attempts import Attempt
 from batonpass.activities.runtime import Runtime
-from batonpass.types.activities import Claimed, ClaimInput, Holder, Saved, SaveInput, TranscriptTail
+from batonpass.types.activities import Claimed, ClaimInput, Holder, Saved, SaveInput
 from batonpass.types.messages import Entry, Summary
+from batonpass.types.pages import TranscriptTail
 
 EVERYTHING = 2**31 - 1
 # A description that races with continue-as-new can be of the execution before.

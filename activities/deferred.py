@@ -7,8 +7,8 @@ from batonpass.activities.runtime import Runtime, UnknownOnWorker
 from batonpass.activities.tool import prepare
 from batonpass.activities.tool_attempt import WITHHELD, describe
 from batonpass.activities.tool_files import with_files_stored
-from batonpass.types.activities import FinishCallInput, ToolOutcome
 from batonpass.types.artifacts import as_text
+from batonpass.types.tool_calls import FinishCallInput, ToolOutcome
 
 
 async def finish_call(runtime: Runtime, waited: FinishCallInput, attempt: Attempt) -> ToolOutcome:

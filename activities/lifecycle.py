@@ -9,9 +9,9 @@ from batonpass.types.activities import (
     Nothing,
     Profiles,
     StoreTranscriptInput,
-    TranscriptTail,
 )
 from batonpass.types.messages import Segment
+from batonpass.types.pages import TranscriptTail
 
 
 async def describe(runtime: Runtime, asked: DescribeInput, attempt: Attempt) -> Profiles:

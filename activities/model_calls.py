@@ -21,8 +21,8 @@ from batonpass.activities.turn_hooks import or_fail
 from batonpass.agents.context import RunContext
 from batonpass.agents.model import Model, ModelReply, ModelRequest
 from batonpass.store.outages import StoreUnavailable
-from batonpass.types.activities import Caller
 from batonpass.types.base import explain
+from batonpass.types.caller import Caller
 from batonpass.types.errors import ModelError
 from batonpass.types.usage import Usage
 

@@ -28,10 +28,11 @@ from batonpass.activities.turn import take_turn
 from batonpass.store.deferred import DeferredInput, EncodedResult
 from batonpass.store.outages import StoreUnavailable
 from batonpass.types import activities as names
-from batonpass.types.activities import Activity, In, Out, ToolInput
+from batonpass.types.activities import Activity, In, Out
 from batonpass.types.base import explain
 from batonpass.types.errors import ConfigError, Refused
 from batonpass.types.payloads import pack, unpack
+from batonpass.types.tool_calls import ToolInput
 
 
 def turn_activity(runtime: Runtime) -> Callable[..., Any]:

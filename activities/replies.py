@@ -10,11 +10,11 @@ from batonpass.agents.action import Action
 from batonpass.agents.context import RunContext
 from batonpass.agents.model import ModelReply
 from batonpass.agents.output import OutputType
-from batonpass.types.activities import TurnInput, TurnResult
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain
 from batonpass.types.messages import AssistantMessage, Entry, UserMessage
 from batonpass.types.steps import Finish
+from batonpass.types.turns import TurnInput, TurnResult
 
 ANSWER_ATTEMPTS = 3
 STOPS = {"length": "was cut at the limit of output tokens", "refusal": "was a refusal"}

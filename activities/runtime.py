@@ -26,7 +26,7 @@ from batonpass.agents.output import OutputType
 from batonpass.agents.rate_limit import RateLimit
 from batonpass.agents.team import OwnPlan
 from batonpass.store import Store
-from batonpass.types.activities import Caller
+from batonpass.types.caller import Caller
 from batonpass.types.checkpoint import Profile
 from batonpass.types.errors import BatonpassError, ConfigError
 

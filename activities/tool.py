@@ -20,10 +20,10 @@ from batonpass.agents.base_tool import BaseTool
 from batonpass.agents.context import Artifacts, ToolContext
 from batonpass.agents.values import at, same
 from batonpass.store.files import readable
-from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.approvers import NEEDS_NEWER_WORKER
 from batonpass.types.base import MAX_PAYLOAD_BYTES, digest
 from batonpass.types.requests import Decision
+from batonpass.types.tool_calls import ToolInput, ToolOutcome
 
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
 PREPARE_ATTEMPTS = 6

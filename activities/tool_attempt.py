@@ -15,12 +15,12 @@ from batonpass.activities.tool_files import outcome_of
 from batonpass.agents.base_tool import BaseTool, OutcomeUnknown, ToolError
 from batonpass.agents.context import ToolContext, suspension_in
 from batonpass.agents.generators import run_generators
-from batonpass.types.activities import ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain
 from batonpass.types.jobs import Deferred
 from batonpass.types.redaction import redact, redacted_traceback
 from batonpass.types.requests import Ask
+from batonpass.types.tool_calls import ToolInput, ToolOutcome
 
 logger = logging.getLogger("batonpass")
 

@@ -11,10 +11,10 @@ from batonpass.agents.context import Artifacts
 from batonpass.agents.returned_files import without_files
 from batonpass.store import Store
 from batonpass.store.files import store_artifacts, store_file
-from batonpass.types.activities import ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import BatonpassError
 from batonpass.types.files import MAX_FILES
+from batonpass.types.tool_calls import ToolOutcome
 
 
 def outcome_of(result: Any, artifacts: Artifacts, *, was_replaced: bool) -> ToolOutcome:

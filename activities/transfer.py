@@ -14,9 +14,9 @@ from batonpass.activities.attempts import Attempt
 from batonpass.sdk_private import ExternalStorageError
 from batonpass.store import Store
 from batonpass.store.deferred import DeferredInput, EncodedResult
-from batonpass.types.activities import ToolOutcome
 from batonpass.types.base import Wire, explain
 from batonpass.types.payloads import INLINE_BYTES, belongs_in_store, pack, pack_brief
+from batonpass.types.tool_calls import ToolOutcome
 
 T = TypeVar("T")
 logger = logging.getLogger("batonpass.store")

@@ -23,10 +23,10 @@ from batonpass.agents.action import Action, Held
 from batonpass.agents.context import RunContext
 from batonpass.agents.invoke import invoke
 from batonpass.agents.model import ModelReply, ModelRequest
-from batonpass.types.activities import TurnInput, TurnResult
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import ConfigError, ModelError
 from batonpass.types.messages import AssistantMessage, Entry
+from batonpass.types.turns import TurnInput, TurnResult
 from batonpass.types.usage import Usage
 
 

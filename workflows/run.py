@@ -14,7 +14,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from batonpass.types.activities import ArtifactPage
+from batonpass.types.pages import ArtifactPage
 from batonpass.types.payloads import pack, pack_reply
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows.approvals.component import Approvals

@@ -15,10 +15,10 @@ from temporalio.common import RawValue
 from batonpass.activities.context.files import FileMemory
 from batonpass.store import Store
 from batonpass.store.segments import read_segments
-from batonpass.types.activities import ArtifactPage, TranscriptPage, TranscriptTail
 from batonpass.types.artifacts import Artifact
 from batonpass.types.base import Wire
 from batonpass.types.messages import AssistantMessage, Entry
+from batonpass.types.pages import ArtifactPage, TranscriptPage, TranscriptTail
 from batonpass.types.payloads import unpack
 
 W = TypeVar("W", bound=Wire)

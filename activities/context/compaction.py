@@ -8,11 +8,11 @@ from batonpass.activities.context.view import CONTINUE, OURS, View, as_message, 
 from batonpass.activities.model_calls import ModelCaller
 from batonpass.activities.turn_hooks import before_turn
 from batonpass.agents.model import ModelRequest
-from batonpass.types.activities import TurnInput, TurnResult
 from batonpass.types.artifacts import Artifact, as_text
 from batonpass.types.base import shorten
 from batonpass.types.errors import ModelError
 from batonpass.types.messages import AssistantMessage, Entry, Summary, ToolResult, UserMessage
+from batonpass.types.turns import TurnInput, TurnResult
 
 SMALLEST_PIECE = 1000
 MAX_QUOTED_BYTES = 20_000

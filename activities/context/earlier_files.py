@@ -6,9 +6,9 @@ from temporalio import activity
 
 from batonpass.store import Store
 from batonpass.store.files import store_file
-from batonpass.types.activities import TurnInput
 from batonpass.types.files import MAX_FILES, Attachment
 from batonpass.types.messages import Entry
+from batonpass.types.turns import TurnInput
 
 
 async def of_earlier_runs(

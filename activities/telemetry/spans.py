@@ -17,10 +17,11 @@ from temporalio import activity
 from batonpass.activities.telemetry import logs
 from batonpass.agents.model import Model, ModelReply, ModelRequest
 from batonpass.store.settings import setting
-from batonpass.types.activities import Caller, ToolInput, ToolOutcome
 from batonpass.types.artifacts import as_text
 from batonpass.types.base import explain, shorten
+from batonpass.types.caller import Caller
 from batonpass.types.messages import AssistantMessage, Message, ToolResult
+from batonpass.types.tool_calls import ToolInput, ToolOutcome
 from batonpass.types.usage import Usage
 
 SCOPE = "batonpass"

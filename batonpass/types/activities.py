@@ -1,29 +1,22 @@
-"""What the workflow asks of a worker."""
+"""The activities that the workflow can ask of a worker, with the types of the smaller ones."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Generic, Literal, Self, TypeVar
-
-from pydantic import model_validator
-from pydantic_core import from_json, to_json
+from typing import Annotated, Generic, TypeVar
 
 from batonpass.types.approvers import Approvers, Vote
-from batonpass.types.artifacts import Artifact
 from batonpass.types.audit import AuditBatch
-from batonpass.types.base import BRIEF_FROM_BYTES, Json, JsonObject, Wire, stored_as
+from batonpass.types.base import Json, JsonObject, Wire, stored_as
+from batonpass.types.caller import Caller as Caller
 from batonpass.types.checkpoint import Profile
-from batonpass.types.files import Attachments
-from batonpass.types.jobs import Deferred, EndedJob
-from batonpass.types.messages import AssistantMessage, Call, Entry, Segment
+from batonpass.types.messages import Segment
 from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest, WaitingHook
-from batonpass.types.steps import Mode, Step
-from batonpass.types.usage import Usage
+from batonpass.types.steps import Step
+from batonpass.types.tool_calls import FinishCallInput, ToolInput, ToolOutcome
+from batonpass.types.turns import TurnInput, TurnResult
 
 In = TypeVar("In", bound=Wire)
 Out = TypeVar("Out", bound=Wire)
 
-PAGE_BYTES = 96 * 2**10
-"""Under the size at which payloads go to the store."""
 STORE_OUTAGE_SECONDS = 3600
 """How long an activity waits for a store that is away."""
 
@@ -41,202 +34,6 @@ class Nothing(Wire):
 
 RATE_LIMIT_WAIT = "RateLimitWait"
 """The type of the failure that ends an attempt whose call must wait for a rate limit."""
-
-
-class Caller(Wire):
-    """Who an activity works for."""
-
-    agent: str
-    run_id: str
-    root_id: str | None = None
-    """Left out by the root itself."""
-    task_id: str | None = None
-    mode: Mode | None = None
-    chain: list[str] = []
-    metadata: JsonObject = {}
-    user: str | None = None
-    group: str | None = None
-    conversation_id: str | None = None
-    span: str = ""
-    """The agent's span, as a W3C `traceparent`."""
-
-
-class TranscriptTail(Wire):
-    """The end of a transcript. A worker that lacks what comes before `start` queries for it."""
-
-    start: int = 0
-    entries: list[Entry] = []
-    last_reply: str | None = None
-    """The digest of the model's reply just before `start`, which its worker has kept."""
-
-    def brief(self) -> Self:
-        reply = self.entries[0] if self.entries else None
-        if not isinstance(reply, AssistantMessage) or len(reply.encode()) < BRIEF_FROM_BYTES:
-            return self
-        rest = {"start": self.start + 1, "entries": self.entries[1:], "last_reply": reply.digest}
-        return self.model_copy(update=rest)
-
-
-class TranscriptPage(TranscriptTail):
-    """The `log` query's reply. If `start` is past what was asked for, `stored` has the rest."""
-
-    stored: Annotated[list[Segment], stored_as("sealed")] = []
-
-
-class ArtifactPage(Wire):
-    artifacts: list[Artifact] = []
-
-
-class TurnInput(Wire):
-    caller: Caller
-    turn: int
-    transcript: Annotated[TranscriptTail, stored_as("log")]
-    base: int = 0
-    """Where this run's own messages begin."""
-    artifacts: int = 0
-    """How many the run holds."""
-    has_files: bool = False
-    """Some of them are files."""
-    model: str | None = None
-    model_override: str | None = None
-    timed: bool = False
-    """The workflow is keeping the clock."""
-    capped: bool = False
-    """A `max_cost` covers this turn, so its model must have a price."""
-    admit: str | None = None
-    """An agent that was started directly, if that has yet to be allowed."""
-    stream: bool = False
-
-    def brief(self) -> Self:
-        tail = self.transcript.brief()
-        return self if tail is self.transcript else self.model_copy(update={"transcript": tail})
-
-
-class TurnResult(Wire):
-    entries: list[Entry] = []
-    steps: list[Step] = []
-    usage: Usage = Usage()
-    profile: Profile = Profile()
-    failure: str | None = None
-    """Fails the run, once the rest has been recorded."""
-    earlier_files: Attachments = []
-    """With a run's first turn: those of its conversation, which become its artifacts."""
-    model: str = ""
-    """The model that was called, if no reply among the entries names it."""
-    brief_calls: list[str] = []
-    """The ids of the reply's calls whose arguments are left out, since their steps have them."""
-    streamed: bool = False
-    """Viewers may be given the reply's text as deltas."""
-    prompt: str = ""
-    """The digest of the instructions and tools that the model was sent."""
-    prompt_key: str | None = None
-    """Where the store has them, if the worker keeps prompts."""
-
-    @property
-    def is_cut(self) -> bool:
-        return any(isinstance(each, AssistantMessage) and each.cut for each in self.entries)
-
-    def model_called(self) -> str:
-        replies = (each for each in self.entries if isinstance(each, AssistantMessage))
-        return next((reply.model for reply in replies), self.model)
-
-    def brief(self) -> Self:
-        asking = {step.id: step for step in self.steps if step.ask}
-        same = [
-            call.id
-            for call in self._calls()
-            if call.id in asking and _is_repeated(call, asking[call.id].arguments)
-        ]
-        if not same:
-            return self
-        brief = self.model_copy(deep=True, update={"brief_calls": same})
-        for call in brief._calls():
-            if call.id in same:
-                call.arguments = "{}"
-        return brief
-
-    @model_validator(mode="after")
-    def _restore(self) -> Self:
-        if self.brief_calls:
-            arguments = {step.id: step.arguments for step in self.steps}
-            for call in self._calls():
-                if call.id in self.brief_calls:
-                    call.arguments = to_json(arguments[call.id]).decode()
-            self.brief_calls = []
-        return self
-
-    def _calls(self) -> list[Call]:
-        replies = (each for each in self.entries if isinstance(each, AssistantMessage))
-        return [call for reply in replies for call in reply.calls]
-
-
-def _is_repeated(call: Call, arguments: JsonObject) -> bool:
-    """Whether a large call says just what its step says, but for white space."""
-    with suppress(ValueError):
-        large = len(call.arguments) >= BRIEF_FROM_BYTES
-        return large and to_json(from_json(call.arguments)) == to_json(arguments)
-    return False
-
-
-class ToolInput(Wire):
-    caller: Caller
-    tool: str
-    arguments: JsonObject = {}
-    shown: JsonObject = {}
-    """The step's."""
-    key: str
-    idempotent: bool = False
-    in_flight: bool = False
-    """The run was stopped during an earlier start of this call."""
-    decisions: list[Decision] = []
-    artifacts: int = 0
-    """How many the run holds."""
-    execution: str | None = None
-    """The last 12 characters of the Temporal run id that scheduled the call."""
-    scope: list[Json] = []
-    """If it has approvers: what `key` and its requests' ids are made from, to tie them together."""
-    brief_decisions: list[int] = []
-    """Which decisions are brief, since their requests had the call's own arguments."""
-
-    def brief(self) -> Self:
-        decisions, shortened = list(self.decisions), []
-        for index, decision in enumerate(self.decisions):
-            if to_json(decision.request.arguments) == to_json(self.arguments):
-                decisions[index] = decision.brief()
-                shortened += [index] * (decisions[index] is not decision)
-        update = {"decisions": decisions, "brief_decisions": shortened}
-        return self.model_copy(update=update) if shortened else self
-
-    @model_validator(mode="after")
-    def _restore(self) -> Self:
-        while self.brief_decisions:
-            index = self.brief_decisions.pop()
-            self.decisions[index] = self.decisions[index].restored(self.arguments)
-        return self
-
-
-class ToolOutcome(Wire):
-    status: Literal["ok", "error", "unknown", "failed"] = "ok"
-    text: str = ""
-    ask: Ask | None = None
-    signed_ask: Ask | None = None
-    """In place of `ask` if it has approvers. A 0.1.0 workflow sees only the error beside it."""
-    artifacts: list[Artifact] = []
-    files: Attachments = []
-    """Those that the model is to see with the text."""
-    shown: JsonObject | None = None
-    """With a request for approval: replaces the step's."""
-    not_started: bool = False
-    """The run was stopped before the call began. Its status is "unknown", for 0.1.0 workflows."""
-    deferred: Deferred | None = None
-    """The call has no result yet. `text` says so, for 0.1.0 workflows."""
-
-
-class FinishCallInput(Wire):
-    call_id: str
-    call: ToolInput
-    job: EndedJob | None = None
-    """Left out after a sleep."""
 
 
 class EditInput(Wire):

@@ -4,7 +4,7 @@ import pytest
 
 from batonpass import Agent, Plugin, RunContext, tool
 from batonpass.models import OpenAIChat
-from batonpass.types.activities import Caller
+from batonpass.types.caller import Caller
 
 
 @pytest.mark.parametrize("owner", ["A", "Z"])

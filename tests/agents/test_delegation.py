@@ -14,8 +14,8 @@ from batonpass import (
 from batonpass.agents.action import Held
 from batonpass.agents.context import Artifacts
 from batonpass.types import Artifact
-from batonpass.types.activities import Caller
 from batonpass.types.base import explain
+from batonpass.types.caller import Caller
 
 B, C = Agent("B"), Agent("C")
 

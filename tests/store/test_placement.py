@@ -16,9 +16,9 @@ from batonpass.store import Keys
 from batonpass.store.converter import data_converter
 from batonpass.store.keys import VARIABLE
 from batonpass.testing import ScriptedModel, call
-from batonpass.types.activities import ToolOutcome
 from batonpass.types.payloads import pack, pack_memo, pack_reply, unpack
 from batonpass.types.requests import REQUEST_MEMO
+from batonpass.types.tool_calls import ToolOutcome
 from batonpass.worker.devserver.binary import temporal_binary
 from tests.waiting import eventually, requests
 

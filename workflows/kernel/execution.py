@@ -10,8 +10,8 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from batonpass.types.activities import Caller
 from batonpass.types.base import digest, explain
+from batonpass.types.caller import Caller
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.workflows.kernel.activities import Activities, cause_of
 from batonpass.workflows.kernel.background import Background, Work

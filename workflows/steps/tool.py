@@ -12,15 +12,13 @@ from batonpass.types.activities import (
     STORE_OUTAGE_SECONDS,
     TOOL,
     EditInput,
-    FinishCallInput,
-    ToolInput,
-    ToolOutcome,
 )
 from batonpass.types.base import OFFLOAD_BYTES
 from batonpass.types.jobs import Deferred
 from batonpass.types.payloads import pack, pack_brief
 from batonpass.types.requests import HAPPENED, RUN_AGAIN, RUNS_AGAIN, Ask
 from batonpass.types.steps import CallTool
+from batonpass.types.tool_calls import FinishCallInput, ToolInput, ToolOutcome
 from batonpass.types.usage import Usage
 from batonpass.workflows.audit.component import AuditTrail
 from batonpass.workflows.budget.component import Budgets

@@ -6,16 +6,10 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityCancellationType
 
-from batonpass.types.activities import (
-    DESCRIBE,
-    STORE_OUTAGE_SECONDS,
-    TURN,
-    DescribeInput,
-    TurnInput,
-    TurnResult,
-)
+from batonpass.types.activities import DESCRIBE, STORE_OUTAGE_SECONDS, TURN, DescribeInput
 from batonpass.types.checkpoint import Checkpoint, Profile
 from batonpass.types.messages import AssistantMessage
+from batonpass.types.turns import TurnInput, TurnResult
 from batonpass.workflows.artifacts.rules import ArtifactRules
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.kernel.activities import cause_of

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from batonpass.types.activities import PAGE_BYTES, TranscriptPage, TranscriptTail
 from batonpass.types.base import Wire
 from batonpass.types.checkpoint import Checkpoint, Conversation, UnreadFailure
 from batonpass.types.messages import Entry, Segment, ToolResult, UserMessage
+from batonpass.types.pages import PAGE_BYTES, TranscriptPage, TranscriptTail
 from batonpass.types.steps import RunTasks
 
 W = TypeVar("W", bound=Wire)

@@ -19,18 +19,7 @@ from batonpass.client.core.records import (
 )
 from batonpass.client.core.replayer import ReplayFailed
 from batonpass.types import events
-from batonpass.types.activities import (
-    CLAIM,
-    FINISH_CALL,
-    TOOL,
-    TURN,
-    Claimed,
-    FinishCallInput,
-    ToolInput,
-    ToolOutcome,
-    TurnInput,
-    TurnResult,
-)
+from batonpass.types.activities import CLAIM, FINISH_CALL, TOOL, TURN, Claimed
 from batonpass.types.base import explain
 from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
@@ -38,6 +27,8 @@ from batonpass.types.messages import AssistantMessage, Summary, UserMessage
 from batonpass.types.requests import REQUEST_MEMO, Progress, Request, RequestMemo
 from batonpass.types.result import Result
 from batonpass.types.start import RunInput
+from batonpass.types.tool_calls import FinishCallInput, ToolInput, ToolOutcome
+from batonpass.types.turns import TurnInput, TurnResult
 
 ACTIVITY_LOSSES = ("activity_task_failed", "activity_task_timed_out", "activity_task_canceled")
 RESET = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW

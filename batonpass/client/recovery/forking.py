@@ -15,9 +15,10 @@ from batonpass.client.core.replayer import replayed, state_of
 from batonpass.client.core.workflow import branch
 from batonpass.client.recovery.retrying import input_from
 from batonpass.client.recovery.transcripts import inline_transcripts, store_transcripts
-from batonpass.types.activities import TURN, TurnInput
+from batonpass.types.activities import TURN
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
+from batonpass.types.turns import TurnInput
 
 
 async def fork(

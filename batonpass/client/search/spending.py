@@ -23,10 +23,11 @@ from batonpass.client.core.records import attributes_of, decode, kind_of, read
 from batonpass.client.search.clauses import equal
 from batonpass.client.search.finding import LOOKUPS_AT_ONCE, is_unregistered
 from batonpass.types import attributes
-from batonpass.types.activities import TURN, TurnInput, TurnResult
+from batonpass.types.activities import TURN
 from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, Refused, RunNotFound
 from batonpass.types.start import WORKFLOW, RunInput
+from batonpass.types.turns import TurnInput, TurnResult
 from batonpass.types.usage import Usage, UsageKey, UsageReport, UsageRow
 
 

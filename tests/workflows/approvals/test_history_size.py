@@ -6,7 +6,7 @@ import pytest
 
 from batonpass import Agent, ToolContext, tool
 from batonpass.testing import ScriptedModel, call
-from batonpass.types.activities import ToolInput
+from batonpass.types.tool_calls import ToolInput
 from tests.trees import histories
 from tests.workflows.states import yes
 

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batonpass.types import UserMessage
-from batonpass.types.activities import PAGE_BYTES
 from batonpass.types.messages import Segment
+from batonpass.types.pages import PAGE_BYTES
 from batonpass.types.steps import CallTool, Finish, StepResult
 from batonpass.workflows.transcript.rules import TranscriptRules
 from tests.workflows.states import checkpoint, delegate
