@@ -3,26 +3,25 @@
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
-from contextlib import suppress
 from os import PathLike
 from typing import Any, Generic, Protocol, Self
 
 from temporalio.common import RawValue
 
 from batonpass.client import recovery
-from batonpass.client.core import commands, keys
+from batonpass.client.core import commands
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.conversations import IfMovedOn
 from batonpass.client.core.jobs import deliver_result
-from batonpass.client.core.lookup import NoWorker, describe, found, is_open
+from batonpass.client.core.lookup import describe, found
 from batonpass.client.core.origins import origin_of_run
 from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.requests import deliver_answer, open_requests
 from batonpass.client.core.results import result_of_run
+from batonpass.client.core.waiting import wait_for_requests
 from batonpass.client.events.stream import stream
 from batonpass.store.files import readable, store_files
 from batonpass.store.segments import read_transcript
-from batonpass.types import attributes
 from batonpass.types.approvers import Person
 from batonpass.types.artifacts import Artifact
 from batonpass.types.budget import Budget
@@ -35,8 +34,6 @@ from batonpass.types.listing import RunOrigin
 from batonpass.types.messages import Entry
 from batonpass.types.requests import Answer, Request
 from batonpass.types.result import OutputT, Result, Status
-
-FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.02, 2
 
 
 class Named(Protocol):
@@ -82,32 +79,8 @@ class Run(Generic[OutputT]):
         `besides` holds the ids of requests not to wait for. Raises `TimeoutError` after `timeout`.
         While no worker is up, as in a deploy, it goes on waiting.
         """
-        pause = FIRST_POLL_SECONDS
         async with asyncio.timeout(timeout):
-            while True:
-                with suppress(NoWorker):
-                    if (requests := await self._look(besides)) is not None:
-                        return requests
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.25, LAST_POLL_SECONDS)
-
-    async def _look(self, besides: Collection[str]) -> list[Request] | None:
-        """What `wait` returns, or None if it must go on waiting."""
-        address = await self._where()
-        if not address.position:
-            # The attribute needs no worker, and spares one a query while the run is busy.
-            described = await describe(self.handle)
-            if not is_open(described):
-                return []
-            await keys.check_workers(self.client.temporal, described)
-            if described.typed_search_attributes.get(attributes.STATE) in (None, "running"):
-                return None
-        status = await self.status()
-        if requests := [request for request in status.pending if request.id not in besides]:
-            return requests
-        # A root counts as ended only once Temporal says so, at a later look.
-        at_rest = ("idle", "closed") if address.position else ("idle",)
-        return [] if status.state in at_rest else None
+            return await wait_for_requests(self.client, self.handle, self._where, besides)
 
     async def status(self) -> Status:
         """This agent's state, usage, tasks and decisions, as they are now. It needs a worker."""

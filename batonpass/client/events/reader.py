@@ -18,14 +18,14 @@ from batonpass.client.core.records import (
     read,
 )
 from batonpass.client.core.replayer import ReplayFailed
+from batonpass.client.events.endings import ending_of
+from batonpass.client.events.memos import MemoReader
 from batonpass.types import events
 from batonpass.types.activities import CLAIM, FINISH_CALL, TOOL, TURN, Claimed
 from batonpass.types.base import explain
-from batonpass.types.checkpoint import ChildResult
 from batonpass.types.events import Event
 from batonpass.types.messages import AssistantMessage, Summary, UserMessage
-from batonpass.types.requests import REQUEST_MEMO, Progress, Request, RequestMemo
-from batonpass.types.result import Result
+from batonpass.types.requests import REQUEST_MEMO, RequestMemo
 from batonpass.types.start import RunInput
 from batonpass.types.tool_calls import FinishCallInput, ToolInput, ToolOutcome
 from batonpass.types.turns import TurnInput, TurnResult
@@ -69,8 +69,7 @@ class EventReader:
         """The events that scheduled a tool which is not idempotent."""
         self._finishing: dict[int, tuple[str, str]] = {}
         """The activities that finish deferred calls, each with its call's id and its tool."""
-        self._requests: dict[str, Request] = {}
-        """The open requests, from which brief decisions are restored."""
+        self._memos = MemoReader()
 
     def read(self, entry: HistoryEvent) -> Iterator[Event]:
         """The events of one entry of the history, whose payloads must have been decoded."""
@@ -99,22 +98,26 @@ class EventReader:
             yield from self._lose(self._open.pop(id), cause, status)
         elif kind == "workflow_properties_modified" and REQUEST_MEMO in body.upserted_memo.fields:
             data = body.upserted_memo.fields[REQUEST_MEMO].data
-            yield from self._memo(RequestMemo.model_validate_json(data))
+            yield from self._memos.read(RequestMemo.model_validate_json(data), self._here())
         elif kind == "workflow_execution_cancel_requested":
             self._cancel_reason = cancel_reason(body)
         elif kind == "workflow_task_failed" and body.cause == RESET:
             yield events.WasReset(**self._here(), reason=body.failure.message or None)
         elif kind == "workflow_task_failed" and body.cause in WORKERS_FAULTS:
             yield events.Stalled(**self._here(), cause=message_of(body.failure))
-        elif ending := self._ending(kind, body):
+        elif ending := ending_of(kind, body, bool(self.position), self._cancel_reason):
             while self._open:
                 yield from self._lose(self._open.pop(min(self._open)), "the run was stopped")
             yield events.Ended(**self._here(), **ending)
 
-    def _here(self, request: Request | None = None) -> dict[str, Any]:
-        """The fields that all events have. A request's events name the agent that asks."""
-        who = request or self
-        return {"at": self._at, "run_id": who.run_id, "agent": who.agent, "position": who.position}
+    def _here(self) -> dict[str, Any]:
+        """The fields that all events have."""
+        return {
+            "at": self._at,
+            "run_id": self.run_id,
+            "agent": self.agent,
+            "position": self.position,
+        }
 
     def _start(self, body: Any) -> Iterator[Event]:
         try:
@@ -237,48 +240,3 @@ class EventReader:
         return events.ToolEnded(
             **self._here(), call_id=call_id, tool=tool, status=status, text=text
         )
-
-    def _memo(self, memo: RequestMemo) -> Iterator[Event]:
-        # A request's votes come after its opening, and before its decision.
-        new = {request.id for request in memo.requests}
-        yield from self._progress(each for each in memo.progress if each.request.id not in new)
-        for decision in memo.decisions:
-            if asked := self._requests.pop(decision.request.id, None):
-                decision = decision.restored(asked.arguments)
-            yield events.Decided(**self._here(decision.request), decision=decision)
-        for request in memo.requests:
-            self._requests[request.id] = request
-            yield events.RequestOpened(**self._here(request), request=request)
-        yield from self._progress(each for each in memo.progress if each.request.id in new)
-        for ignored in memo.ignored:
-            yield events.SignalIgnored(**self._here(), **ignored.model_dump(exclude={"at"}))
-
-    def _progress(self, news: Iterable[Progress]) -> Iterator[Event]:
-        for each in news:
-            request = each.request
-            fields = self._here(request)
-            fields.update(request_id=request.id, quorum=request.quorum)
-            yield (
-                events.Voted(**fields, vote=each.vote) if each.vote else events.Escalated(**fields)
-            )
-
-    def _ending(self, kind: str, body: Any) -> dict[str, Any] | None:
-        match kind.removeprefix("workflow_execution_"):
-            case "completed":
-                end = read(body.result, ChildResult) if self.position else read(body.result, Result)
-                unstarted = [task for task in end.tasks if task.status == "skipped" or task.limit]
-                return {
-                    "status": end.status,
-                    "output": end.output,
-                    "reason": end.reason,
-                    "tasks": [task for task in unstarted if not task.usage.turns],
-                }
-            case "failed":
-                return {"status": "failed", "reason": message_of(body.failure)}
-            case "canceled":
-                return {"status": "cancelled", "reason": self._cancel_reason}
-            case "terminated":
-                return {"status": "terminated", "reason": body.reason or None}
-            case "timed_out":
-                return {"status": "terminated", "reason": "Temporal's timeout has passed"}
-        return None
