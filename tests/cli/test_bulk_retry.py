@@ -111,6 +111,8 @@ async def test_filters_choose_runs_and_one_that_a_hook_stopped_is_left_out(serve
         chosen = await shop.retry_failed(command, "--label", "acme", "--force")
         assert chosen == {"hook": "skipped", "acme": "retried"}
         assert "its before_turn hook raised" in shop.rows["hook"]["cause"]
+        for cause, outcome in ("blocked", "skipped"), ("hook raised PermissionError", "retried"):
+            assert await shop.retry_failed(command, "--cause", cause) == {"hook": outcome}
 
 
 async def test_in_python_a_retry_goes_on_with_a_warning(serve, run_id, caplog):

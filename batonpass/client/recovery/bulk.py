@@ -36,6 +36,8 @@ class FailedRun:
     outcome: Literal["failed", "retried", "skipped", "refused"] = "failed"
     label: str | None = None
     conversation_id: str | None = None
+    is_on_purpose: bool = False
+    """A hook stopped it, and the caller has not asked for such runs."""
 
 
 async def failed_since(
@@ -69,13 +71,16 @@ async def failed_runs(
     """Those that match, oldest first. `cause` is a part of the failure's text, in any case.
 
     A run that cannot be read is kept, as refused, because it may be one of those that are meant.
+    A hook can also raise by accident, so a `cause` with the words "hook raised" asks for its runs.
     """
     listed = [each async for each in failed_since(client, since, agent)]
     runs = [FailedRun(each.id, each.run_id) for each in reversed(listed)]
+    wants_hooks = "hook raised" in (cause or "").casefold()
 
     async def look_up(run: FailedRun) -> None:
         record = await fetch(client, run.id, run.execution)
         run.cause = message_of(record.end.failure)
+        run.is_on_purpose = bool(STOPPED_BY_HOOK.search(run.cause)) and not wants_hooks
         with suppress(ValueError, IndexError):  # It failed because its input was not valid.
             start = read(record.start.input, RunInput)
             origin = start.checkpoint.origin if start.checkpoint else start
@@ -108,7 +113,7 @@ async def retry_all(
         if run.outcome == "refused":
             return
         later = latest.get(run.conversation_id or "", run.id)
-        if STOPPED_BY_HOOK.search(run.cause):
+        if run.is_on_purpose:
             run.outcome, run.cause = "skipped", f"A hook stopped it: {run.cause}"
         elif later != run.id and if_moved_on == "refuse":
             raise MovedOn(f"Its conversation has moved on to run {later}.")
