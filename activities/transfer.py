@@ -68,7 +68,7 @@ async def excusing_queries(store: Store, attempt: Attempt) -> AsyncIterator[None
         in_query = any(isinstance(each, RPCError | WorkflowQueryFailedError) for each in causes)
         if not (in_query and attempt.may_be_repeated and (cause := await store.outage())):
             raise
-        await store._touch()
+        await store._probe()
         raise attempt.without_store(cause, delay=0) from None
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from batonpass.store import search
-from batonpass.store.backend import Backend, is_sqlite, short_lock_waits
+from batonpass.store.backend import Backend, is_sqlite
 from batonpass.types.errors import ConfigError
 
 UPGRADES: list[Callable[[sa.Connection], None]] = []
@@ -123,12 +123,6 @@ def migrate(backend: Backend) -> None:
                 upgrade(db)
             metadata.create_all(db, _missing_tables(db), checkfirst=False)
             db.execute(version.update().values(version=latest))
-
-
-def touch(db: sa.Connection) -> None:
-    """A write that changes nothing. It gives up soon, since a process cannot exit before it."""
-    with short_lock_waits(db):
-        db.execute(version.update().values(version=version.c.version))
 
 
 def _stored_version(db: sa.Connection) -> int | None:

@@ -94,18 +94,17 @@ class Store:
         """Why the store cannot be written just now, or None if it can. It takes a few seconds."""
         try:
             with waiting_for_store(None):
-                await asyncio.wait_for(self._touch(), SLOW_SECONDS)
+                await asyncio.wait_for(self._probe(), SLOW_SECONDS)
         except StoreUnavailable as error:
             return str(error)
         except TimeoutError:
             return no_answer(self._database.name)
         return None
 
-    async def _touch(self) -> None:
-        from batonpass.store.schema import touch
+    async def _probe(self) -> None:
+        from batonpass.store.probe import probe
 
-        # Not `write`, which on SQLite waits for the lock before `touch` can shorten that wait.
-        await self._database.read(touch)
+        await probe(self._database)
 
     async def reencrypt(self) -> int:
         """Rewrite under the first key every row that is not, and return how many there were."""
