@@ -1,7 +1,6 @@
 """Requests, on the worker: checking answers against users' types, answerers, and hooks."""
 
 import asyncio
-import logging
 from decimal import Decimal
 from typing import Any
 
@@ -20,10 +19,8 @@ from batonpass.agents.values import at, refuse_non_finite, same
 from batonpass.types.activities import Checked, CheckInput, NotifyInput, NotifyResult
 from batonpass.types.base import explain
 from batonpass.types.budget import BUDGET_REQUEST, Budget
-from batonpass.types.redaction import redacted_traceback
+from batonpass.types.redaction import log_error
 from batonpass.types.requests import Answer, Request
-
-logger = logging.getLogger("batonpass")
 
 ANSWERER_SECONDS = 60
 """People do not see a request while an answerer has it."""
@@ -38,12 +35,8 @@ async def check(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checke
                 if answer := await _consult(runtime, asked, agent):
                     return Checked(answer=answer)
         except Exception as error:
-            logger.error(
-                "The answerer of %s failed, so request %s passes up\n%s",
-                agent.name,
-                asked.open_request.request.id,
-                redacted_traceback(error),
-            )
+            id = asked.open_request.request.id
+            log_error(error, "The answerer of %s failed, so request %s passes up", agent.name, id)
     return Checked()
 
 
@@ -140,7 +133,7 @@ async def notify(runtime: Runtime, asked: NotifyInput, attempt: Attempt) -> Noti
     note = await loaded.fire("on_request", ctx, notice.request)
     try:
         return NotifyResult(note=to_jsonable_python(note, fallback=str))
-    except ValueError:
+    except ValueError as error:
         # Failing would repeat a hook that has done its work.
-        logger.exception("What on_request returned for %s is not JSON", notice.request.id)
+        log_error(error, "What on_request returned for %s is not JSON", notice.request.id)
         return NotifyResult()

@@ -24,6 +24,7 @@ from batonpass.store.outages import StoreUnavailable
 from batonpass.types.base import explain
 from batonpass.types.caller import Caller
 from batonpass.types.errors import ModelError
+from batonpass.types.redaction import log_error
 from batonpass.types.usage import Usage
 
 logger = logging.getLogger("batonpass")
@@ -119,7 +120,7 @@ class ModelCaller:
         except StoreUnavailable:
             raise
         except Exception as error:
-            logger.exception("The model %s raised something other than ModelError", self.model.name)
+            log_error(error, "The model %s raised something other than ModelError", self.model.name)
             raise non_retryable(f"{self.model.name}: {explain(error)}", "ModelError") from None
         return reply
 
@@ -173,5 +174,5 @@ async def report_metrics(loaded: LoadedAgent, ctx: RunContext, **metrics: float)
     for name, value in metrics.items():
         try:
             await loaded.fire("on_metric", ctx, name, value)
-        except Exception:
-            logger.exception("The on_metric hook raised")
+        except Exception as error:
+            log_error(error, "The on_metric hook raised")

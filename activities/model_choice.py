@@ -1,7 +1,5 @@
 """The models of one turn, where an agent's model is a function of the run's context."""
 
-import logging
-import traceback
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,9 +12,7 @@ from batonpass.agents.invoke import invoke
 from batonpass.agents.model import Model, ModelFunction, is_model_function
 from batonpass.types.base import explain
 from batonpass.types.errors import ModelError
-from batonpass.types.redaction import redact
-
-logger = logging.getLogger("batonpass")
+from batonpass.types.redaction import log_error
 
 
 async def choose_models(
@@ -60,6 +56,5 @@ async def _call(function: ModelFunction, agent: Agent, ctx: RunContext, attempt:
             attempt.note(choice_tries=tries)
             if tries < agent.model_settings.max_attempts:
                 raise retryable(cause, backoff(tries), "ModelUnavailable") from None
-        trace = redact("".join(traceback.format_exception(error)).rstrip())
-        logger.error("The model function of %s raised\n%s", agent.name, trace)
+        log_error(error, "The model function of %s raised", agent.name)
         raise non_retryable(cause, type(error).__name__) from None

@@ -32,6 +32,7 @@ from batonpass.types.activities import Activity, In, Out
 from batonpass.types.base import explain
 from batonpass.types.errors import ConfigError, Refused
 from batonpass.types.payloads import pack, unpack
+from batonpass.types.redaction import redacted_traceback
 from batonpass.types.tool_calls import ToolInput
 
 
@@ -102,7 +103,8 @@ def _as_failures(runtime: Runtime, attempt: Attempt) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, StoreUnavailable) and attempt.may_be_repeated:
             raise attempt.without_store(str(error)) from None
-        activity.logger.warning("%s failed", activity.info().activity_type, exc_info=True)
+        trace = redacted_traceback(error)
+        activity.logger.warning("%s failed\n%s", activity.info().activity_type, trace)
         # `explain` shortens the message, which unlike a payload cannot go to the store.
         raise ApplicationError(
             explain(error),

@@ -1,6 +1,5 @@
 """Users' code around a model call. If it raises, the run fails."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import replace
@@ -13,16 +12,16 @@ from batonpass.agents.context import RunContext
 from batonpass.agents.model import ModelRequest
 from batonpass.types.base import explain
 from batonpass.types.messages import AssistantMessage, Message
+from batonpass.types.redaction import log_error
 
 T = TypeVar("T")
-logger = logging.getLogger("batonpass")
 
 
 async def or_fail(what: str, work: Awaitable[T]) -> T:
     try:
         return await work
     except Exception as error:
-        logger.exception("The %s raised", what)
+        log_error(error, "The %s raised", what)
         # Bulk retry looks for these words, to leave out the runs that a hook stopped.
         raise non_retryable(f"its {what} raised {explain(error)}", type(error).__name__) from None
 

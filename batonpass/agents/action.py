@@ -20,7 +20,7 @@ from batonpass.agents.signature import name_of, open_parameters
 from batonpass.types.approvers import Approvers
 from batonpass.types.base import JsonObject
 from batonpass.types.errors import ConfigError
-from batonpass.types.redaction import redacted_traceback
+from batonpass.types.redaction import log_error
 from batonpass.types.requests import Ask
 from batonpass.types.steps import Step
 
@@ -97,8 +97,7 @@ class Approval:
                 )
             return bool(verdict)
         except Exception as error:
-            trace = redacted_traceback(error)
-            logger.error("A needs_approval predicate raised, so a person is asked\n%s", trace)
+            log_error(error, "A needs_approval predicate raised, so a person is asked")
             return True
 
     async def who(self, name: str, values: Mapping[str, Any], ctx: RunContext) -> list[Approvers]:
@@ -110,7 +109,7 @@ class Approval:
             if not isinstance(approvers, Approvers):
                 raise TypeError(f"it must return Approvers(...), not {type(approvers).__name__}")
         except Exception as error:
-            logger.exception("The approvers function of %s failed", name)
+            log_error(error, "The approvers function of %s failed", name)
             raise UnknownApprovers(
                 f"The approvers function of {name} failed, as the worker's log shows."
             ) from error
@@ -123,7 +122,7 @@ class Approval:
             if self.approval_prompt:
                 return str(await _apply(self.approval_prompt, values, ctx))
         except Exception as error:
-            logger.error("The approval_prompt of %s raised\n%s", name, redacted_traceback(error))
+            log_error(error, "The approval_prompt of %s raised", name)
         return f"Let {ctx.agent} call {name}?"
 
 

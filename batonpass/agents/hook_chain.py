@@ -1,6 +1,5 @@
 """All the hooks that apply to one agent, and how their results combine."""
 
-import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -10,8 +9,7 @@ from batonpass.agents.hooks import Hooks
 from batonpass.agents.invoke import invoke
 from batonpass.agents.model import ModelRequest
 from batonpass.types.errors import ConfigError
-
-logger = logging.getLogger("batonpass")
+from batonpass.types.redaction import log_error
 
 HooksOption = Hooks | Sequence[Hooks] | None
 Methods = dict[str, Callable[..., Any]]
@@ -90,7 +88,7 @@ async def _tell_all(methods: Methods, *arguments: Any) -> dict[str, Any]:
         except Exception as error:
             errors.append(error)
     for later in errors[1:]:
-        logger.error("Another hook raised too", exc_info=later)
+        log_error(later, "Another hook raised too")
     if errors:
         raise errors[0]
     return results

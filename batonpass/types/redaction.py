@@ -1,5 +1,6 @@
 """Taking credentials out of an error's text, before a model, a history or a log gets it."""
 
+import logging
 import re
 import traceback
 
@@ -37,3 +38,9 @@ def redact(text: str) -> str:
 def redacted_traceback(error: BaseException) -> str:
     """For a log, in place of `exc_info`, which would print the exception's text as it is."""
     return redact("".join(traceback.format_exception(error)).rstrip())
+
+
+def log_error(error: BaseException, message: str, *args: object) -> None:
+    """In place of `logger.exception`."""
+    trace = redacted_traceback(error)
+    logging.getLogger("batonpass").error(f"{message}\n%s", *args, trace, stacklevel=2)

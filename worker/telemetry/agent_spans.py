@@ -9,7 +9,6 @@ continue-as-new. Nothing here adds a command, so a history replays with or witho
 import asyncio
 import copy
 import json
-import logging
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -25,6 +24,7 @@ from temporalio.api.common.v1 import Payload
 
 from batonpass.activities.telemetry import logs, spans
 from batonpass.types.base import digest
+from batonpass.types.redaction import log_error
 from batonpass.types.requests import Decision
 from batonpass.types.start import WORKFLOW
 from batonpass.workflows.kernel.execution import Execution
@@ -90,8 +90,8 @@ class _Span:
             )
             measure(span)
             span.end(self.end)
-        except Exception:
-            logging.getLogger("batonpass").exception("The span %s was not exported", self.name)
+        except Exception as error:
+            log_error(error, "The span %s was not exported", self.name)
 
 
 class _Inbound(worker.WorkflowInboundInterceptor):

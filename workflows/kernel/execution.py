@@ -13,6 +13,7 @@ from temporalio.exceptions import FailureError
 from batonpass.types.base import digest, explain
 from batonpass.types.caller import Caller
 from batonpass.types.checkpoint import Checkpoint
+from batonpass.types.redaction import redacted_traceback
 from batonpass.workflows.kernel.activities import Activities, cause_of
 from batonpass.workflows.kernel.background import Background, Work
 from batonpass.workflows.kernel.ending import Ending, Stop
@@ -91,7 +92,8 @@ class Execution:
         except FailureError as error:
             self.fail(description, cause_of(error))
         except Exception as error:
-            workflow.logger.exception("Unexpected error in %s", description)
+            trace = redacted_traceback(error)
+            workflow.logger.error("Unexpected error in %s\n%s", description, trace)
             self.fail(description, explain(error))
 
     def key(self, *parts: object, length: int = 32) -> str:
