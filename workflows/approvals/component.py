@@ -25,9 +25,9 @@ from batonpass.types.requests import (
     Request,
     Withdrawal,
 )
-from batonpass.workflows.approvals import votes
+from batonpass.workflows.approvals import answers, votes
 from batonpass.workflows.approvals.notifications import Notifications, asker_of
-from batonpass.workflows.approvals.rules import ApprovalRules, needs_types
+from batonpass.workflows.approvals.rules import ApprovalRules
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
@@ -146,19 +146,19 @@ class Approvals(Component):
             return await self._forward(answer)
         # One lock for all requests, or a later "always" could overtake an edit under check.
         async with self._answering:
-            if decision := self.rules.earlier(answer):
+            if decision := answers.decided_by(self.rules, answer):
                 return _receipt(decision)
-            if request := self.rules.voted_on(answer):
+            if request := answers.voted_on(self.rules, answer):
                 return _vote_receipt(request)
-            asked = self.rules.request_for(answer, workflow.now())
+            asked = answers.request_for(self.rules, answer, workflow.now())
             if asked.request.quorum:
                 return await self._count(asked, answer)
-            if needs_types(asked, answer):
+            if answers.needs_types(asked, answer):
                 checked = await self._check(CHECK, asked, answer)
                 if not checked.answer:
                     raise Refused(checked.cause)
                 answer = checked.answer
-            return _receipt(self.rules.settle(answer, workflow.now()))
+            return _receipt(answers.settle(self.rules, answer, workflow.now()))
 
     async def _count(self, asked: OpenRequest, answer: Answer) -> Receipt:
         verified = await self._check(VERIFY, asked, answer)
@@ -202,7 +202,7 @@ class Approvals(Component):
             self.rules.ignore_unsigned(asked, "answerer", checked.answer.by, workflow.now())
         elif checked.answer:
             with suppress(Refused):
-                self.rules.settle(checked.answer, workflow.now(), how="answerer")
+                answers.settle(self.rules, checked.answer, workflow.now(), how="answerer")
         if not self.execution.is_aborting:
             self.rules.show(asked)
 
@@ -221,7 +221,7 @@ class Approvals(Component):
             return activity.gives(cause=f"the answer could not be checked: {cause_of(error)}")
         except Halted:
             return activity.gives(
-                cause=self.rules.how_it_ended(request.id) or "the run is stopping"
+                cause=answers.how_it_ended(self.rules, request.id) or "the run is stopping"
             )
 
     async def _expire(self) -> None:

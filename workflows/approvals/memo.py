@@ -22,19 +22,20 @@ class MemoWriter(Component):
         self.execution, self.rules = execution, rules
 
     def is_quiet(self) -> bool:
-        return not self.rules.has_news()
+        return not self.rules.news.has_any()
 
     async def run(self) -> None:
         if not workflow.info().continued_run_id:
             # A retry announces its open requests again, since nobody could answer them meanwhile.
-            self.rules.news.requests = list(self.rules.pending())
+            self.rules.news.unwritten.requests = list(self.rules.pending())
         while True:
-            await wait(self.rules.has_news)
+            await wait(self.rules.news.has_any)
             # A failure must not end this loop, or the execution would never be quiet.
             await self.execution.guard(self._write(), self.description)
 
     async def _write(self) -> None:
-        workflow.upsert_memo({REQUEST_MEMO: bounded(pack_memo(self.rules.take_memo()))})
+        memo = self.rules.news.take_memo(self.rules.pending())
+        workflow.upsert_memo({REQUEST_MEMO: bounded(pack_memo(memo))})
 
 
 def current_memo() -> dict[str, RawValue]:

@@ -1,4 +1,4 @@
-"""Which requests are open in a tree, which answers count, and how the other requests ended.
+"""Which requests are open in a tree, and how the others ended.
 
 Only the root holds requests. An agent that is started again asks again under the same request id,
 and then finds the request still open or is told its decision.
@@ -8,13 +8,10 @@ from collections import deque
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.errors import Refused
 from batonpass.types.requests import (
-    Answer,
     ApprovalsState,
     Decision,
     Ignored,
@@ -23,14 +20,11 @@ from batonpass.types.requests import (
     OpenRequest,
     Progress,
     Request,
-    RequestMemo,
     Withdrawal,
 )
 from batonpass.workflows.approvals import reminders
+from batonpass.workflows.approvals.news import MemoNews
 
-# Recorded histories depend on this: changing it needs a `workflow.patched` marker.
-EARLIER_BYTES = 16 * 2**10
-"""Each memo repeats the requests that still wait, but only if they fit in this size."""
 IGNORED_KEPT = 50
 
 UNSIGNED = "this request has approvers, so only an answer that is signed for a person counts"
@@ -56,13 +50,10 @@ class ApprovalRules:
         """Decisions that have yet to be sent to the agents that asked."""
         self.for_answerers = deque(each for each in state.open.values() if each.answerers)
         """Requests that have yet to be put to their `answerer` functions."""
-        self.news = RequestMemo()
-        """What has happened since the last memo."""
+        self.news = MemoNews()
         self.changes = 0
         """Goes up whenever the open requests change."""
         self._ended = {decision.request.id: decision for decision in state.decisions}
-        self._announced: set[str] = set()
-        """The open requests that this execution has written to a memo."""
 
     def pending(self) -> list[Request]:
         """The requests that wait for a person. The list is shared, and must not be changed."""
@@ -116,12 +107,16 @@ class ApprovalRules:
     def is_open(self, asked: OpenRequest) -> bool:
         return self.state.open.get(asked.request.id) is asked
 
+    def decision_on(self, id: str) -> Decision | None:
+        """How a request ended, unless it has been opened again since."""
+        return None if id in self.state.open else self._ended.get(id)
+
     def show(self, asked: OpenRequest) -> None:
         """Put a request before people, if it is still open."""
         if not self.is_open(asked):
             return
         asked.answerers = []
-        self.news.requests.append(asked.request)
+        self.news.unwritten.requests.append(asked.request)
         self.note_change()
         if asked.notify:
             self.state.notifications.append(Notification(request=asked.request))
@@ -134,96 +129,17 @@ class ApprovalRules:
         self.undelivered = []
         return by_agent
 
-    def has_news(self) -> bool:
-        news = self.news
-        return bool(news.requests or news.progress or news.decisions or news.ignored)
-
     def ignore(self, entry: Ignored) -> None:
         """Record a signal, an update or an answer that had no effect."""
         self._ignored[:] = [*self._ignored, entry][-IGNORED_KEPT:]
-        self.news.ignored.append(entry)
+        self.news.unwritten.ignored.append(entry)
         self._on_news(entry)
 
     def ignore_unsigned(self, asked: OpenRequest, name: str, by: str | None, now: datetime) -> None:
         self.ignore(Ignored(at=now, name=name, cause=UNSIGNED, by=by, request_id=asked.request.id))
 
-    def take_memo(self) -> RequestMemo:
-        """A request that has opened and ended since the last memo shows only as a decision."""
-        memo, self.news = self.news, RequestMemo()
-        for index, decision in enumerate(memo.decisions):
-            if decision.request.id in self._announced:
-                self._announced.remove(decision.request.id)
-                memo.decisions[index] = decision.brief()
-        new, pending = {request.id for request in memo.requests}, self.pending()
-        memo.requests = [request for request in pending if request.id in new]
-        self._announced |= {request.id for request in memo.requests}
-        earlier = [request for request in pending if request.id not in new]
-        sizes = accumulate(len(request.encode()) for request in earlier)
-        memo.earlier = earlier if all(size <= EARLIER_BYTES for size in sizes) else None
-        return memo
-
-    def earlier(self, answer: Answer) -> Decision | None:
-        """The decision that this very answer made, if it has been delivered before."""
-        decision = self._ended.get(answer.id)
-        if not (decision and answer.key) or answer.id in self.state.open:
-            return None
-        keys = [decision.key, *(vote.key for vote in decision.votes)]
-        return decision if answer.key in keys else None
-
-    def voted_on(self, answer: Answer) -> Request | None:
-        """The open request that has this very answer as a vote, if it was delivered before."""
-        asked = self.state.open.get(answer.id)
-        if not (asked and asked.request.quorum and answer.key):
-            return None
-        return asked.request if answer.key in (v.key for v in asked.request.quorum.votes) else None
-
-    def how_it_ended(self, id: str) -> str | None:
-        decision = self._ended.get(id)
-        if decision is None or id in self.state.open:
-            return None
-        if decision.how == "expired":
-            return f"request {id} has expired"
-        if decision.how in ("withdrawn", "dropped"):
-            return f"request {id} was withdrawn: {decision.reason}"
-        verdict = "yes" if decision.ok else "no"
-        return f"request {id} was already answered by {decision.by or 'someone'} ({verdict})"
-
-    def request_for(self, answer: Answer, now: datetime) -> OpenRequest:
-        """The request that an answer settles. Raises `Refused` if it fits none.
-
-        Only a worker can check the answer against the user's own types.
-        """
-        if not answer.id:
-            raise Refused("malformed: id: Field required")
-        self.expire(now)
-        if cause := self.how_it_ended(answer.id):
-            raise Refused(cause)
-        asked = self.state.open.get(answer.id)
-        if asked is None:
-            raise Refused(f"no such request: {answer.id!r}")
-        if misfit := asked.misfit(answer):
-            raise Refused(misfit)
-        if asked.request.quorum and not answer.token:
-            raise Refused(UNSIGNED)
-        return asked
-
-    def settle(self, answer: Answer, now: datetime, **fields: Any) -> Decision:
-        asked = self.request_for(answer, now)
-        if asked.request.quorum:
-            raise Refused(UNSIGNED)
-        fields |= {
-            name: getattr(answer, name) for name in ("by", "reason", "data", "always", "key")
-        }
-        decision = self.close(asked, now, answer.ok, answer.arguments, **fields)
-        if answer.always and asked.always_key:
-            self.state.always[asked.always_key] = decision
-            for other in list(self.state.open.values()):
-                if other.always_key == asked.always_key:
-                    self._follow(other, decision, now)
-        return decision
-
     def note_progress(self, progress: Progress) -> None:
-        self.news.progress.append(progress)
+        self.news.unwritten.progress.append(progress)
         self._on_news(progress)
         self.note_change()
 
@@ -240,6 +156,13 @@ class ApprovalRules:
         for asked in list(self.state.open.values()):
             if asked.request.expires_at and asked.request.expires_at <= now:
                 self.close(asked, now, False, how="expired", reason="nobody answered in time")
+
+    def keep_always(self, key: str, decision: Decision, now: datetime) -> None:
+        """Let this decision settle a tool's other requests, both those open and those to come."""
+        self.state.always[key] = decision
+        for asked in list(self.state.open.values()):
+            if asked.always_key == key:
+                self._follow(asked, decision, now)
 
     def _follow(self, asked: OpenRequest, always: Decision, now: datetime) -> None:
         if asked.request.quorum:
@@ -260,7 +183,7 @@ class ApprovalRules:
         decision = Decision(request=request, ok=ok, at=now, arguments=arguments, **fields)
         del self.state.open[request.id]
         self.state.decisions.append(decision)
-        self.news.decisions.append(decision)
+        self.news.unwritten.decisions.append(decision)
         self._on_news(decision)
         self._ended[request.id] = decision
         self.note_change()
@@ -280,11 +203,6 @@ class ApprovalRules:
             notifications.append(
                 Notification(request=asked.request, announced=True, decision=decision)
             )
-
-
-def needs_types(asked: OpenRequest, answer: Answer) -> bool:
-    """Whether only a worker, which has the user's types, can say if the answer fits."""
-    return answer.ok and (answer.arguments is not None or asked.answer_type is not None)
 
 
 def answerers(state: Checkpoint) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from batonpass.types.approvers import Approvers, Person, Quorum, Vote
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Answer, Decision, OpenRequest, Progress, WaitingHook
-from batonpass.workflows.approvals import reminders
+from batonpass.workflows.approvals import answers, reminders
 from batonpass.workflows.approvals.rules import ApprovalRules
 
 
@@ -29,7 +29,7 @@ def count(
 
     `edited` has the arguments that the vote's edits lead to, and their approvers.
     """
-    asked = rules.request_for(answer, now)
+    asked = answers.request_for(rules, answer, now)
     remind(rules, now)
     quorum, person = asked.request.quorum, vote.person
     assert quorum

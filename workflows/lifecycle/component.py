@@ -102,7 +102,7 @@ class Lifecycle(Component):
         if not self.execution.is_root:
             # Its parent starts it again, unless it has stopped waiting for this child.
             return bounded(pack(child_result(state, "paused")))
-        await wait(lambda: not self.approvals.rules.has_news())
+        await wait(lambda: not self.approvals.rules.news.has_any())
         await self._continue_as_new(state)
 
     async def _end(self) -> Any:

@@ -11,7 +11,7 @@ from batonpass.client.core import commands, keys
 from batonpass.client.core.connection import Connection
 from batonpass.client.core.lookup import describe, is_open
 from batonpass.client.core.replayer import checkpoint_of, pending_of
-from batonpass.client.core.workflow import ApprovalRules, AuditRules
+from batonpass.client.core.workflow import ApprovalRules, AuditRules, decided_by, how_it_ended
 from batonpass.signing import tokens
 from batonpass.store import StoreUnavailable
 from batonpass.types.approvers import Person
@@ -73,9 +73,9 @@ async def deliver_answer(
         # An answer is often all that a run was waiting for, so a second one finds it closed.
         state = await checkpoint_of(client, root_id)
         approvals = ApprovalRules(state.approvals)
-        if decision := approvals.earlier(answer):
+        if decision := decided_by(approvals, answer):
             return Receipt(decision=decision)
-        cause = approvals.how_it_ended(answer.id)
+        cause = how_it_ended(approvals, answer.id)
         await _audit_late_answer(
             client, state, answer, f"{cause}. {ended}" if cause else str(ended)
         )

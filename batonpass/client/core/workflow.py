@@ -4,6 +4,7 @@ The client replays histories through `AgentRun`, and reads the checkpoints that 
 same rules as the workflow does.
 """
 
+from batonpass.workflows.approvals.answers import decided_by, how_it_ended
 from batonpass.workflows.approvals.rules import ApprovalRules
 from batonpass.workflows.audit.rules import AuditRules
 from batonpass.workflows.children.reports import as_left
@@ -25,6 +26,6 @@ from batonpass.workflows.ui.markdown import text
 
 __all__ = [
     "MAX_ID_BYTES", "AgentRun", "ApprovalRules", "AuditRules", "JobRules", "TaskRules",
-    "TranscriptRules", "as_left", "branch", "child_result", "conversation_key", "family",
-    "origin_of", "rename", "requeue", "result_of", "text", "unaccounted",
+    "TranscriptRules", "as_left", "branch", "child_result", "conversation_key", "decided_by",
+    "family", "how_it_ended", "origin_of", "rename", "requeue", "result_of", "text", "unaccounted",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from batonpass.types.errors import Refused
 from batonpass.types.requests import Answer, ApprovalsState, OpenRequest, Request, Withdrawal
+from batonpass.workflows.approvals.answers import settle
 from batonpass.workflows.approvals.rules import ApprovalRules
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -57,7 +58,7 @@ def play(moves, restarts=True):
             case "answer", number, ok, always:
                 answer = Answer(id=f"r{number}", ok=ok, always=always)
                 with suppress(Refused):
-                    rules.settle(answer, now)
+                    settle(rules, answer, now)
                     counted.append(answer)
             case "drop", number:
                 rules.withdraw(Withdrawal(position=POSITIONS[number], reason="stopped"), now)
@@ -120,16 +121,16 @@ def test_a_withdrawal_takes_one_subtree_and_a_retry_may_ask_again():
     rules.withdraw(Withdrawal(position=[1], reason="it failed"), START)
     assert [request.position for request in rules.pending()] == [[], [2], [11]]
     with pytest.raises(Refused, match="r1 was withdrawn: it failed"):
-        rules.settle(Answer(id="r1", ok=True), START)
+        settle(rules, Answer(id="r1", ok=True), START)
     rules.open(open_request(1), START)
-    assert rules.settle(Answer(id="r1", ok=True), START).ok
+    assert settle(rules, Answer(id="r1", ok=True), START).ok
 
 
 def test_an_answer_at_the_moment_of_expiry_is_late():
     rules = ApprovalRules(ApprovalsState())
     rules.open(open_request(0, expires_in=5), START)
     with pytest.raises(Refused, match="has expired"):
-        rules.settle(Answer(id="r0", ok=True), START + timedelta(seconds=5))
+        settle(rules, Answer(id="r0", ok=True), START + timedelta(seconds=5))
     assert [(each.ok, each.how) for each in rules.undelivered] == [(False, "expired")]
 
 
@@ -148,7 +149,7 @@ def test_the_wrong_kind_of_answer_leaves_the_request_open(asked, said, cause):
     rules = ApprovalRules(ApprovalsState())
     rules.open(open_request(0, **asked), START)
     with pytest.raises(Refused, match=cause):
-        rules.settle(Answer(id="r0", ok=True, **said), START)
+        settle(rules, Answer(id="r0", ok=True, **said), START)
     assert len(rules.pending()) == 1
 
 
@@ -165,10 +166,10 @@ def test_a_request_that_is_dropped_and_asked_again_goes_to_its_answerers_again()
 def test_a_memo_tells_each_thing_once_and_lists_all_that_is_open():
     rules = ApprovalRules(ApprovalsState())
     rules.open(open_request(0), START)
-    rules.take_memo()
+    rules.news.take_memo(rules.pending())
     for number in (1, 2):
         rules.open(open_request(number), START)
-    decision = rules.settle(Answer(id="r1", ok=True), START)
-    news = rules.take_memo()
+    decision = settle(rules, Answer(id="r1", ok=True), START)
+    news = rules.news.take_memo(rules.pending())
     assert (news.requests, news.decisions) == ([open_request(2).request], [decision])
-    assert news.pending == rules.pending() and not rules.has_news()
+    assert news.pending == rules.pending() and not rules.news.has_any()
