@@ -1,10 +1,11 @@
 # The whole stack on one machine: docker compose up --build --scale worker=3
 #
 #   localhost:7233          Temporal, for clients and the command line
+#   http://localhost:8000   the inbox and the HTTP API: any name, and the password batonpass
 #   http://localhost:8233   Temporal's UI
 #   http://localhost:16686  traces
 #
-# Nothing here asks who is calling, so every published port is bound to loopback.
+# Nothing else here asks who is calling, so every published port is bound to loopback.
 
 name: batonpass
 
@@ -119,6 +120,7 @@ services:
       OTEL_METRICS_EXPORTER: none # Jaeger takes only traces.
       # Passed on from your shell or .env file, if set there.
       BATONPASS_MODEL:
+      BATONPASS_SIGNING_KEY:
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
       OPENAI_API_KEY:
@@ -135,6 +137,30 @@ services:
     depends_on:
       namespace: {condition: service_completed_successfully}
       jaeger: {condition: service_started}
+
+  web:
+    build: .
+    restart: unless-stopped
+    command: [batonpass, serve, /deploy/web.py, --host, 0.0.0.0, --port, "8000"]
+    init: true
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      BATONPASS_STORE: postgresql://batonpass:batonpass@postgres:5432/batonpass
+      BATONPASS_WEB_PASSWORD: ${BATONPASS_WEB_PASSWORD:-batonpass}
+      BATONPASS_SIGNING_KEY:
+    volumes:
+      - ./deploy:/deploy:ro
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8000/health")
+    depends_on:
+      namespace: {condition: service_completed_successfully}
 
 volumes:
   ledger:

@@ -18,8 +18,7 @@ def load_app(name: str) -> Plugin:
 
     An exception in the app's own code is left as it is, with its traceback.
     """
-    sys.path.insert(0, str(Path.cwd()))
-    module = _import_file(Path(name)) if name.endswith(".py") else _import_module(name)
+    module = import_app(name)
     values = list({id(value): value for value in _values(module)}.values())
     plugins = [value for value in values if isinstance(value, Plugin)] or [Plugin()]
     if len(plugins) > 1:
@@ -31,6 +30,12 @@ def load_app(name: str) -> Plugin:
             'outside `if __name__ == "__main__"`.'
         )
     return plugins[0]
+
+
+def import_app(name: str) -> ModuleType:
+    """The module that a command line names, as app.py or as package.module."""
+    sys.path.insert(0, str(Path.cwd()))
+    return _import_file(Path(name)) if name.endswith(".py") else _import_module(name)
 
 
 def _values(module: ModuleType) -> Iterator[object]:

@@ -10,6 +10,7 @@ COMMANDS = {
     "init": "Write a starting project, which runs with no API key.",
     "server": "Run a Temporal server on this machine, with its UI.",
     "worker": "Serve an app's agents.",
+    "serve": "Serve the inbox in the browser, and the HTTP API.",
     "run": "Start a run and follow it.",
     "list": "List runs.",
     "show": "Draw a run's tree of agents, tools and requests.",

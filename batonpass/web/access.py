@@ -83,14 +83,14 @@ class Access:
 
     async def conversation(self, id: str, label: str | None = None) -> list[Message]:
         label = self._chosen("view", label)
-        return await self.client.conversation(self._conversation_id(id, label))
+        return await self.client.conversation(self._conversation_id(id, label, "view"))
 
     async def start(
         self, agent: str, input: str | None, *, long_lived: bool = False, **options: Any
     ) -> Run[Any]:
         """`Client.start` or `spawn`. Give the run's own id back, as it may differ from `id`."""
         options = self._within_label(options)
-        if options.get("id") is not None and self.labels() is not None:
+        if options.get("id") is not None and self.labels("operate") is not None:
             options["id"] = _run_id(options["id"], options["label"])
         if long_lived:
             run = await self.client.spawn(agent, input, **options)
@@ -105,12 +105,12 @@ class Access:
     def _within_label(self, options: dict[str, Any]) -> dict[str, Any]:
         label = self._chosen("operate", options.get("label"))
         conversation = options.get("conversation_id")
-        conversation = conversation and self._conversation_id(conversation, label)
+        conversation = conversation and self._conversation_id(conversation, label, "operate")
         return options | {"label": label, "conversation_id": conversation}
 
-    def _conversation_id(self, id: str, label: str | None) -> str:
-        """The store knows no labels, so the label goes into the id. Who sees all needs no fence."""
-        return id if self.labels() is None else f"{quote(label or '', safe='')}:{id}"
+    def _conversation_id(self, id: str, label: str | None, role: Role) -> str:
+        """The store knows no labels, so it goes into the id, unless the person has them all."""
+        return id if self.labels(role) is None else f"{quote(label or '', safe='')}:{id}"
 
     def _chosen(self, role: Role, label: str | None) -> str | None:
         """The label to act under, which a person who has only one need not name."""

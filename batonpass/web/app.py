@@ -7,13 +7,14 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from batonpass import Client, ConfigError
-from batonpass.web import api
+from batonpass.web import api, codec
 from batonpass.web.errors import error_response
 from batonpass.web.grants import EVERYTHING, Grant, GrantsFunction
 from batonpass.web.guard import Guard, origin_of
 from batonpass.web.problems import EXPECTED
 from batonpass.web.sign_in.identity import Identity, SignIn
 from batonpass.web.sign_in.loopback import Loopback
+from batonpass.web.sign_in.openid import OpenID
 from batonpass.web.site import Site
 
 
@@ -42,10 +43,8 @@ def create_app(
         max_streams_each: Those of one person or service.
     """
     sign_ins = _sign_ins(sign_in, grants)
-    try:
-        origins = [origin_of(each) for each in ([origins] if isinstance(origins, str) else origins)]
-    except ValueError as error:
-        raise ConfigError(f"origins: {error}.") from None
+    origins = _origins("origins", origins)
+    codec_origins = _origins("temporal_ui", temporal_ui or ())
     app = FastAPI(
         title="batonpass",
         version=version("batonpass"),
@@ -60,24 +59,44 @@ def create_app(
         grants=grants or _grant_everything,
         origins=origins,
         temporal_ui=temporal_ui and temporal_ui.rstrip("/"),
+        codec_origins=codec_origins,
         max_body_bytes=max_body_bytes,
         max_streams=max_streams,
         max_streams_each=max_streams_each,
     )
 
+    app.get("/health", include_in_schema=False)(_health)
     app.include_router(api.router)
+    app.include_router(codec.router)
 
     # The last to be added is the first to see a request.
     app.add_middleware(Guard)
-    if origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_credentials=True,
-            allow_methods=["GET", "POST"],
-            allow_headers=["*"],
-        )
+    for way in sign_ins:
+        if isinstance(way, OpenID):
+            way._install(app)
+            app.state.site.has_sign_in_page = True
+    for middleware, allowed in ((CORSMiddleware, origins), (codec.CodecCors, codec_origins)):
+        if allowed:
+            app.add_middleware(
+                middleware,
+                allow_origins=allowed,
+                allow_credentials=True,
+                allow_methods=["GET", "POST"],
+                allow_headers=["*"],
+            )
     return app
+
+
+async def _health() -> dict[str, str]:
+    """The process answers. It asks nothing of Temporal, whose outage a restart would not mend."""
+    return {"status": "ok"}
+
+
+def _origins(setting: str, urls: str | Sequence[str]) -> list[str]:
+    try:
+        return [origin_of(each) for each in ([urls] if isinstance(urls, str) else urls)]
+    except ValueError as error:
+        raise ConfigError(f"{setting}: {error}.") from None
 
 
 def _sign_ins(
@@ -88,6 +107,8 @@ def _sign_ins(
     ways = list(sign_in) if isinstance(sign_in, Sequence) else [sign_in]
     if not (ways and all(map(callable, ways))):
         raise ConfigError("sign_in takes OpenID, BearerTokens, TrustedProxy or a function.")
+    if sum(isinstance(way, OpenID) for way in ways) > 1:
+        raise ConfigError("An app takes only one OpenID provider.")
     if any(isinstance(way, Loopback) for way in ways):
         if len(ways) > 1:
             raise ConfigError("Loopback stands for no sign-in, so it goes with no other.")

@@ -3,6 +3,7 @@
 import inspect
 from urllib.parse import quote, urlencode
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
@@ -18,12 +19,14 @@ async def error_response(request: Request, error: Exception) -> Response:
         query = request.scope["query_string"].decode("latin-1")
         back = urlencode({"next": quote(path) + (f"?{query}" if query else "")})
         return RedirectResponse(f"{prefix_of(request)}/sign-in?{back}", 303)
+    response: Response = JSONResponse(problem.body, problem.status)
     if wants_page and site.error_page and not path.startswith("/api/"):
         page = site.error_page(request, problem)
-        return await page if inspect.isawaitable(page) else page
-    headers = dict(getattr(error, "headers", None) or {})
+        response = await page if inspect.isawaitable(page) else page
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
     if problem.status == 401:
-        headers["WWW-Authenticate"] = "Bearer"
+        response.headers.setdefault("WWW-Authenticate", "Bearer")
     elif problem.status in (429, 503):
-        headers["Retry-After"] = "5"
-    return JSONResponse(problem.body, problem.status, headers)
+        response.headers["Retry-After"] = "5"
+    return response

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from batonpass.web.errors import error_response
 from batonpass.web.problems import Problem
-from batonpass.web.site import path_of, site_of
+from batonpass.web.site import CODEC_FOLDER, path_of, site_of
 
 IDENTITY = "batonpass.identity"
 """The key of the ASGI scope that has who is signed in."""
@@ -72,7 +72,10 @@ def _check_origin(request: Request) -> None:
     a link that someone follows, or from a program, which has no cookies of a victim to misuse.
     """
     origin, relation = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-    if relation == "same-origin" or origin in site_of(request).origins:
+    site = site_of(request)
+    if relation == "same-origin" or origin in site.origins:
+        return
+    if origin in site.codec_origins and path_of(request).startswith(CODEC_FOLDER):
         return
     if origin is None:
         if request.method in ("GET", "HEAD") or relation in (None, "none"):

@@ -2,7 +2,8 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,9 @@ from batonpass import BatonpassError, Client, ConfigError
 from batonpass.web.grants import Grant, GrantsFunction
 from batonpass.web.problems import Problem, logger, temporal_is_down
 from batonpass.web.sign_in.identity import Identity, SignIn
+from batonpass.web.sign_in.loopback import Loopback
+
+CODEC_FOLDER = "/codec/"
 
 
 @dataclass
@@ -24,6 +28,8 @@ class Site:
     origins: Sequence[str]
     """The other sites whose pages may call this one."""
     temporal_ui: str | None
+    codec_origins: Sequence[str]
+    """The site of the Temporal UI, whose pages may call the codec server."""
     max_body_bytes: int
     max_streams: int
     max_streams_each: int
@@ -33,6 +39,11 @@ class Site:
     """Whether `GET /sign-in` and `POST /sign-out` exist."""
     error_page: Callable[[Request, Problem], Response | Awaitable[Response]] | None = None
     """Shows a problem to a browser. Without it, browsers get JSON too."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the app has no sign-in, and so serves only this machine."""
+        return isinstance(self.sign_ins[0], Loopback)
 
     async def client(self) -> Client:
         """It connects at the first request, since a mounted app is not told of the start-up."""
@@ -52,6 +63,8 @@ class Site:
                 return identity
             if identity is not None:
                 raise ConfigError("A sign_in function must return an Identity or None.")
+        if request.headers.get("authorization", "").lower().startswith("bearer "):
+            raise Problem(401, "bad_token", "The bearer token is not one that this server knows.")
         raise Problem(401, "not_signed_in", "Sign in, or send a bearer token.")
 
     async def grants_of(self, identity: Identity) -> list[Grant]:
@@ -60,6 +73,24 @@ class Site:
         if not all(isinstance(each, Grant) for each in grants):
             raise ConfigError("The grants function must return a Grant, a list of them or None.")
         return grants
+
+    @contextmanager
+    def stream_for(self, identity: Identity) -> Iterator[None]:
+        """Count one more reply that stays open, or refuse it if a limit is reached."""
+        counts = self.open_streams
+        if counts[identity.id] >= self.max_streams_each:
+            message = f"You have {self.max_streams_each} streams open, which is the limit."
+            raise Problem(429, "too_many_streams", message)
+        if counts.total() >= self.max_streams:
+            message = f"This server has {self.max_streams} streams open, which is its limit."
+            raise Problem(503, "too_many_streams", message)
+        counts[identity.id] += 1
+        try:
+            yield
+        finally:
+            counts[identity.id] -= 1
+            if not counts[identity.id]:
+                del counts[identity.id]
 
 
 def site_of(request: Request) -> Site:

@@ -40,22 +40,10 @@ class EventStream(EventSourceResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         site, identity = site_of(self._request), self._request.scope[IDENTITY]
-        counts = site.open_streams
         async with aclosing(self._messages):
             grants = await site.grants_of(identity)
-            if counts[identity.id] >= site.max_streams_each:
-                message = f"You have {site.max_streams_each} streams open, which is the limit."
-                raise Problem(429, "too_many_streams", message)
-            if counts.total() >= site.max_streams:
-                message = f"This server has {site.max_streams} streams open, which is its limit."
-                raise Problem(503, "too_many_streams", message)
-            counts[identity.id] += 1
-            try:
+            with site.stream_for(identity):
                 await self._send_while_allowed(grants, scope, receive, send)
-            finally:
-                counts[identity.id] -= 1
-                if not counts[identity.id]:
-                    del counts[identity.id]
 
     async def _send_while_allowed(
         self, grants: list[Grant], scope: Scope, receive: Receive, send: Send

@@ -20,6 +20,7 @@ class Loopback:
         self._identity = Identity(id or _os_user(), groups)
 
     async def __call__(self, request: Request) -> Identity:
+        """This machine's user. A request from anywhere else is refused."""
         is_local = request.client and is_loopback(request.client.host)
         if not is_local or any(name in request.headers for name in _FROM_A_PROXY):
             raise _refusal("it serves only this machine, and not through a proxy")

@@ -41,6 +41,7 @@ class TrustedProxy:
         self._header, self._groups_header, self._secret = header, groups_header, secret
 
     async def __call__(self, request: Request) -> Identity | None:
+        """Whom the header names. It is refused unless it comes from the proxy."""
         if not (id := _only(request, self._header)):
             return None
         if not self._is_from_proxy(request):
