@@ -136,7 +136,8 @@ class AskPerson:
         return OpenRequest(
             request=request,
             answer_type=ask.answer_type,
-            always_key=ask.always_key,
+            # A child that was reset has a salt, so that no "always" from before covers its calls.
+            always_key=ask.always_key and ask.always_key + state.salt,
             answerers=answerers(state) if answered < ANSWERER_DECISIONS else [],
             notify=state.profile.on_request,
             written=step.arguments if step.shown else None,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batonpass import Agent, ToolContext, tool
+from batonpass import Agent, ToolContext, ask_person, tool
 from batonpass.testing import ScriptedModel, call
 from tests.refunds import chain, chain_script, refunder, refunds
 from tests.resets import reset, reset_points
@@ -125,3 +125,21 @@ async def test_a_task_that_was_approved_but_queued_at_the_reset_point_is_asked_a
         await run.reject(again.id, "Not twice.")
         assert tree((await run.result()).tasks) == [("B", "skipped")]
     assert refund.paid == []
+
+
+@pytest.mark.parametrize("agent", ["", "/1-Middle", "/1-Middle/1-Leaf"])
+async def test_an_always_does_not_cover_what_a_reset_repeats(serve, agent):
+    refund = refunder()
+    script = chain_script(refunds(1), refunds(2), call("ask_person", question="More?"))
+    async with serve(chain(refund, ask_person), model=script) as client:
+        run = await client.start("Top", "Go.")
+        [first] = await run.wait()
+        await run.approve(first.id, always=True)
+        [question] = await run.wait(besides=[first.id])
+        execution = await reset(client, (await reset_points(client, run.id + agent))[0])
+        await closed(client, run.id + agent, execution)
+        [again] = await run.wait(besides=[question.id])
+        assert (again.tool, refund.paid) == ("refund", [1, 2])
+        await run.approve(again.id, always=True)
+        await run.wait(besides=[again.id])
+    assert refund.paid == [1, 2, 1, 2]
