@@ -13,6 +13,7 @@ from batonpass.types.activities import ClaimInput, Holder
 async def test_a_holder_seen_in_the_act_of_continuing_keeps_its_turn(status, holder, tmp_path):
     # A real server gives this description only in a race.
     seen = Mock(status=WorkflowExecutionStatus[status], raw_info=Mock(first_run_id="first"))
+    seen.parent_id = None
     temporal = Mock(get_workflow_handle=lambda id: Mock(describe=AsyncMock(return_value=seen)))
     runtime = Plugin(store=f"sqlite:///{tmp_path / 'store.db'}")._check()
     for id in ("one", "two"):
