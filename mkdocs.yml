@@ -78,6 +78,7 @@ nav:
           - guides/outside-jobs.md
           - guides/schedule.md
           - testing.md
+          - guides/backtest.md
           - guides/examples.md
       - Operate:
           - guides/tenants.md
@@ -128,6 +129,7 @@ nav:
           - reference/api/models.md
           - reference/api/store.md
           - reference/api/testing.md
+          - reference/api/backtest.md
       - Interfaces:
           - cli.md
           - wire.md

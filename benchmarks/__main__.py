@@ -15,7 +15,17 @@ import click
 import httpx
 
 from batonpass.worker.devserver.binary import temporal_binary
-from benchmarks import deltas, open_requests, races, rate_limit, report, slow, solos, workers
+from benchmarks import (
+    backtest,
+    deltas,
+    open_requests,
+    races,
+    rate_limit,
+    report,
+    slow,
+    solos,
+    workers,
+)
 from benchmarks.contenders import CONTENDERS, OURS, Contender
 from benchmarks.rig import Rig, running
 
@@ -39,6 +49,7 @@ SOLOS = {
     "answer": solos.answers,
     "length": solos.length,
     "waiting": solos.waiting,
+    "backtest": backtest.past_runs,
 }
 SCENARIOS = RACES | SOLOS
 SCENARIO_SECONDS = 30 * 60

@@ -25,6 +25,7 @@ COMMANDS = {
     "cancel": "Stop a run and all of its children.",
     "retry": "Continue a run from where it stopped.",
     "fork": "Start a new run from an earlier turn.",
+    "backtest": "Try today's agents on past runs, without running a tool.",
     "export": "Write a run to a file.",
     "resume": "Continue a run from an exported file.",
     "replay": "Step through a run's histories without calling anything.",

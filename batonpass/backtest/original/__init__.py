@@ -1,0 +1,1 @@
+"""Reads a past run into what a backtest needs of it. Nothing here writes to anything real."""
