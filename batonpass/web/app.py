@@ -11,6 +11,7 @@ from batonpass.web import api, codec
 from batonpass.web.errors import error_response
 from batonpass.web.grants import EVERYTHING, Grant, GrantsFunction
 from batonpass.web.guard import Guard, origin_of
+from batonpass.web.pages import add_pages
 from batonpass.web.problems import EXPECTED
 from batonpass.web.sign_in.identity import Identity, SignIn
 from batonpass.web.sign_in.loopback import Loopback
@@ -68,6 +69,7 @@ def create_app(
     app.get("/health", include_in_schema=False)(_health)
     app.include_router(api.router)
     app.include_router(codec.router)
+    add_pages(app)
 
     # The last to be added is the first to see a request.
     app.add_middleware(Guard)
