@@ -38,7 +38,7 @@ bench: dev
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing batonpass into .venv"
-	@$(INSTALL) --editable .
+	@$(INSTALL) --editable ".[web]"
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
