@@ -69,6 +69,12 @@ async def replayed(histories):
 
     async def each():
         for history in histories:
+            # The replayer takes the run id from the first event, which a reset only copies.
+            for failed in events_of(history, "workflow_task_failed"):
+                [started] = events_of(history, "workflow_execution_started")
+                started.original_execution_run_id = (
+                    failed.new_run_id or started.original_execution_run_id
+                )
             yield history
 
     watcher, found = _Watcher(), []
