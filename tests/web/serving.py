@@ -50,6 +50,12 @@ class Served:
         return self.http(headers=headers_of(id, *groups))
 
 
+def in_process(app, peer="127.0.0.1"):
+    """A client whose requests seem to come from `peer`. No socket is opened."""
+    transport = httpx.ASGITransport(app, client=(peer, 1))
+    return httpx.AsyncClient(transport=transport, base_url="http://localhost:8000")
+
+
 def listening():
     """A socket on a free port of loopback, and its URL."""
     listener = socket.create_server(("127.0.0.1", 0))

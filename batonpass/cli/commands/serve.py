@@ -1,5 +1,6 @@
 """`batonpass serve`."""
 
+import signal
 import socket
 from contextlib import suppress
 from typing import Any
@@ -51,6 +52,8 @@ def serve(
         server_header=False,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
+    # Once it has stopped, uvicorn raises the signal again. This makes SIGTERM a clean exit too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 
