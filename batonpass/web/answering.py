@@ -3,7 +3,7 @@
 from typing import Any
 
 from batonpass import Answer, Person, Refused, Run
-from batonpass.types import Receipt
+from batonpass.types import Receipt, Request
 from batonpass.web.access import Access
 from batonpass.web.problems import Problem
 
@@ -14,16 +14,19 @@ async def answer(access: Access, run_id: str, given: Answer) -> Receipt:
     The `Problem` is 403 for someone who is not an approver, 422 for an answer that does not fit,
     and 409 if the request is not open or has this person's vote already.
     """
-    run, person = await access.run(run_id, "approve"), access.identity.person
+    run, origin = await access.run_with_origin(run_id, "approve")
+    root, person = access.client.get(origin.root_id), access.identity.person
+    request = await _open_request(root, given.id)
     try:
-        receipt = await _send(run, given, person)
+        receipt = await _send(run, given, person)  # Even a hopeless one, for the audit trail
     except Refused as refusal:
-        raise await _explained(run, given.id, person, str(refusal)) from None
+        request, cause = await _open_request(root, given.id), str(refusal)
+        _check_could_count(request, person, cause)
+        if request and not request.waits_for(person) and "already" in cause:
+            raise Problem(409, "already_voted", cause) from None
+        raise Problem(422, "invalid", cause) from None
     if receipt.outcome == "queued":
-        # No worker has judged it, but we can already tell an answer that will never count.
-        problem = await _explained(run, given.id, person, None)
-        if problem.status != 422:
-            raise problem
+        _check_could_count(request, person, f"The run has no open request {given.id!r}.")
     return receipt
 
 
@@ -39,13 +42,12 @@ async def _send(run: Run[Any], given: Answer, person: Person) -> Receipt:
     return await run.answer(id, given.data, reason=reason, person=person)
 
 
-async def _explained(run: Run[Any], id: str, person: Person, cause: str | None) -> Problem:
-    root = run.client.get((await run.origin()).root_id)
-    request = next((each for each in await root.pending() if each.id == id), None)
+async def _open_request(root: Run[Any], id: str) -> Request | None:
+    return next((each for each in await root.pending() if each.id == id), None)
+
+
+def _check_could_count(request: Request | None, person: Person, why_not_open: str) -> None:
     if request is None:
-        return Problem(409, "not_open", cause or f"The run has no open request {id!r}.")
+        raise Problem(409, "not_open", why_not_open)
     if request.quorum and (why_not := request.quorum.why_not(person)):
-        return Problem(403, "not_an_approver", why_not)
-    if request.quorum and request.quorum.vote_of(person) and cause and "already" in cause:
-        return Problem(409, "already_voted", cause)
-    return Problem(422, "invalid", cause or "")
+        raise Problem(403, "not_an_approver", why_not)

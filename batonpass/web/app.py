@@ -51,7 +51,6 @@ def create_app(
         version=version("batonpass"),
         docs_url=None,  # These two pages load their scripts from another host.
         redoc_url=None,
-        max_body_size=max_body_bytes,
         exception_handlers=dict.fromkeys(EXPECTED, error_response),
     )
     app.state.site = Site(

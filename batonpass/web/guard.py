@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -54,7 +55,7 @@ class Guard:
         request = Request(scope)
         try:
             _check_origin(request)
-            _check_size(request)
+            receive = _limited(request, receive)
             path = path_of(request)
             if not (path in OPEN_PATHS or path.startswith(OPEN_FOLDER)):
                 scope[IDENTITY] = await site_of(request).identify(request)
@@ -86,11 +87,27 @@ def _check_origin(request: Request) -> None:
     raise Problem(403, "cross_origin", message)
 
 
-def _check_size(request: Request) -> None:
-    """This names the limit. A body that states no length is cut off by the framework."""
-    length, limit = request.headers.get("content-length", ""), site_of(request).max_body_bytes
+def _limited(request: Request, receive: Receive) -> Receive:
+    """Refuse a body by its stated length, or else while it is read.
+
+    Starlette's own limit would reply in plain text, and would not say what the limit is.
+    """
+    limit, size = site_of(request).max_body_bytes, 0
+    # FastAPI turns any other exception into a 400 while it reads a body.
+    too_large = HTTPException(413, f"A request's body takes at most {limit:,} bytes.")
+    length = request.headers.get("content-length", "")
     if length.isdecimal() and int(length) > limit:
-        raise Problem(413, "too_large", f"A request's body takes at most {limit:,} bytes.")
+        raise too_large
+
+    async def receive_within_limit() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > limit:
+            raise too_large
+        return message
+
+    return receive_within_limit
 
 
 def origin_of(url: str) -> str:

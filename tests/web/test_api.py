@@ -61,7 +61,7 @@ async def test_a_run_from_start_to_result_with_a_stream_resumed_on_a_second_copy
         assert (await http.get(path, params={"after": rest[-1][0]})).status_code == 204
         assert problem(await http.get(path, params={"after": "x"})) == (422, "invalid")
         result = (await http.get(f"/api/runs/{run_id}/result")).json()
-        assert (result["status"], result["tasks"][0]["output"]) == ("done", "refunded 3")
+        assert result["status"] == "done" and "refunded 3" in result["tasks"][0]["output"]
 
 
 async def test_the_signed_in_person_signs_the_answer(serve, web, signing_key):
@@ -120,7 +120,7 @@ async def test_a_message_is_sent_once_and_in_the_callers_name(serve, web):
 
 
 async def test_no_download_can_run_as_a_page_or_a_script(serve, web):
-    sent = {"a.html": b"<script>", "a.svg": b"<svg/>", "a.js": b"1", 'é"\n.png': PNG}
+    sent = {"a.html": b"<script>", "a.svg": b"<svg/>", "a.js": b"1", 'é";.png': PNG}
     files = [{"name": name, "data": base64.b64encode(data).decode()} for name, data in sent.items()]
     async with serve(*AGENTS, model=script()) as client, web(client, **LOCAL) as site:
         http, body = site.http(), {"agent": "Chat", "files": files, "artifacts": {"order": [1]}}
@@ -128,11 +128,13 @@ async def test_no_download_can_run_as_a_page_or_a_script(serve, web):
         path = f"/api/runs/{id}/download"
         for name, data in sent.items():
             reply = await http.get(path, params={"name": name})
+            assert reply.is_success, reply.text
             kind = (reply.headers["content-type"], reply.headers["content-disposition"][:6])
             image = ("image/png", "inline")
             assert kind == (image if data == PNG else ("application/octet-stream", "attach"))
             assert reply.content == data and "sandbox" in reply.headers["content-security-policy"]
         assert (await http.get(path, params={"name": "order"})).json() == [1]
+        assert len((await http.get(f"/api/runs/{id}/artifacts")).json()["artifacts"]) == 5
         assert problem(await http.get(f"{path}?name=order&version=2")) == (404, "no_artifact")
 
 

@@ -133,7 +133,13 @@ async def test_bearer_tokens(monkeypatch):
         provider.key = new_key()
         assert await ask(provider.sign(aud="api")) == "ana"
 
-        wrong = [{"aud": "x"}, {"aud": None}, {"iss": "x"}, {"exp": time.time() - 99}, {"exp": None}]
+        wrong = [
+            {"aud": "x"},
+            {"aud": None},
+            {"iss": "x"},
+            {"exp": time.time() - 99},
+            {"exp": None},
+        ]
         tokens = [provider.sign(**{"aud": "api"} | each) for each in wrong]
         unsigned = f"eyJhbGciOiJub25lIn0.{provider.sign(aud='api').split('.')[1]}."
         provider.forged_with = new_key()
