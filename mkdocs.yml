@@ -117,6 +117,7 @@ nav:
           - recovery.md
       - Operations:
           - production.md
+          - web.md
           - load.md
           - observability.md
           - store.md
@@ -128,9 +129,11 @@ nav:
           - reference/api/events.md
           - reference/api/models.md
           - reference/api/store.md
+          - reference/api/web.md
           - reference/api/testing.md
           - reference/api/backtest.md
       - Interfaces:
           - cli.md
+          - http-api.md
           - wire.md
           - limits.md
