@@ -5,7 +5,7 @@ FROM python:3.13.7-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir -c /source/constraints.txt \
-        "/source[encryption,mcp,otel,postgres,signing,web]"
+        "/source[encryption,mcp,otel,postgres,pydantic-ai,signing,web]"
 
 FROM python:3.13.7-slim-bookworm
 # A new volume mounted at /data takes its owner from this folder.
