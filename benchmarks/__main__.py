@@ -19,6 +19,7 @@ from benchmarks import (
     backtest,
     deltas,
     open_requests,
+    pages,
     races,
     rate_limit,
     report,
@@ -49,6 +50,7 @@ SOLOS = {
     "answer": solos.answers,
     "length": solos.length,
     "waiting": solos.waiting,
+    "pages": pages.inbox_and_viewers,
     "backtest": backtest.past_runs,
 }
 SCENARIOS = RACES | SOLOS

@@ -20,10 +20,10 @@ STARTED_AT_ONCE = 25
 async def answers(rig: Rig) -> Section:
     rows = []
     async with rig.heat("answer", OURS) as [worker]:
-        await _approve(*await _suspend(worker, depth=1))
+        await _approve(*await suspend(worker, depth=1))
         for depth in (0, 1, 3):
             with Stopwatch(worker) as watch:
-                delays = [await _approve(*await _suspend(worker, depth)) for _ in rig.rounds(11)]
+                delays = [await _approve(*await suspend(worker, depth)) for _ in rig.rounds(11)]
             milliseconds = spread(delay * 1e3 for delay in delays)
             rows.append([str(depth), milliseconds, figure(watch.worker_cpu / len(delays))])
     columns = ["Levels below the root", "Time, ms", "Worker CPU for the whole run, s"]
@@ -61,10 +61,10 @@ async def waiting(rig: Rig) -> Section:
     counts = rig.size([0, 500, 1_000, 1_500, 2_000], [0, 2, 4])
     rows, memory, suspended = [], [], []
     async with rig.heat("waiting", OURS) as [worker]:
-        await _approve(*await _suspend(worker))
+        await _approve(*await suspend(worker))
         for count in counts:
             while missing := min(count - len(suspended), STARTED_AT_ONCE):
-                suspended += await asyncio.gather(*(_suspend(worker) for _ in range(missing)))
+                suspended += await asyncio.gather(*(suspend(worker) for _ in range(missing)))
             memory.append(worker.memory())
             pages = [await _first_page(worker, count) * 1e3 for _ in rig.rounds(7)]
             cpu = figure(cpu_seconds(worker.process))
@@ -92,7 +92,7 @@ async def start_up(rig: Rig) -> Section:
     return Section("The command line's start", ["Command", "Time, s"], rows, targets=[target])
 
 
-async def _suspend(worker: Worker, depth: int = 0) -> tuple[Run, Request]:
+async def suspend(worker: Worker, depth: int = 0) -> tuple[Run, Request]:
     run = await worker.client.start(f"level{depth}", cue("refund", depth))
     [request] = await run.wait()
     if len(request.position) != depth:

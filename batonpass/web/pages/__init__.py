@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 from batonpass.web.pages import artifacts, history, inbox, operating, request, runs
 from batonpass.web.pages.rendering import error_page
+from batonpass.web.pages.searches import RecentSearches
 
 
 def add_pages(app: FastAPI) -> None:
@@ -20,3 +21,4 @@ def add_pages(app: FastAPI) -> None:
     app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.state.site.error_page = error_page
+    app.state.recent_searches = RecentSearches()

@@ -1,7 +1,9 @@
 """The inbox: the open requests that wait for this person."""
 
 from collections import Counter
-from typing import Annotated
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from starlette.requests import Request as HttpRequest
@@ -11,6 +13,7 @@ from batonpass.types import Page, Request
 from batonpass.web.access import Caller
 from batonpass.web.pages.paging import PAGE_SIZE, filled
 from batonpass.web.pages.rendering import render
+from batonpass.web.pages.searches import RecentSearches
 
 FROM_ONE_RUN = 5
 """So many of a run's requests are listed, so that one run cannot bury the others."""
@@ -29,14 +32,27 @@ async def inbox(
     agent: str = "",
     label: str = "",
     page: str = "",
+    refresh: bool = False,
 ) -> Response:
+    """`refresh` is set by the script, which can do with a search that is a moment old."""
     can_approve = access.labels("approve") != []
     mine = can_approve and whose != "all"
     filters = {"kind": kind, "agent": agent.strip(), "label": label.strip()}
     given = {name: each for name, each in filters.items() if each}
 
+    recent: RecentSearches = http.app.state.recent_searches
+    person, searching = access.identity.person, access
+    if mine:
+        searching = replace(access, grants=[g for g in access.grants if "approve" in g.roles])
+
     async def search(page: str | None) -> Page[Request]:
-        return await access.requests(mine=mine, limit=PAGE_SIZE, page=page, **given)
+        options: dict[str, Any] = {"limit": PAGE_SIZE, "page": page, **given}
+        key = repr([searching.labels(), options])
+        fresh = partial(searching.requests, **options)
+        every = await (recent.shared(key, fresh) if refresh else fresh())
+        found = Page(each for each in every if not mine or each.waits_for(person))
+        found.next_page = every.next_page
+        return found
 
     found, listed = await filled(search, page or None), []
     counts = Counter[str]()
