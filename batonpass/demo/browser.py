@@ -26,7 +26,7 @@ class _Server(uvicorn.Server):
 async def pages(client: Client, label: str, temporal_ui: str | None) -> AsyncIterator[str]:
     """Serves the runs that have this label, on a free port of loopback, and gives the address."""
     grant = Grant(roles=["approve", "operate"], labels=[label])
-    local = Loopback(groups=["finance"])
+    local = Loopback("demo", ["finance"])
     app = create_app(client, sign_in=local, grants=lambda _: grant, temporal_ui=temporal_ui)
     config = uvicorn.Config(
         app, log_config=None, lifespan="off", proxy_headers=False, timeout_graceful_shutdown=1
@@ -38,6 +38,9 @@ async def pages(client: Client, label: str, temporal_ui: str | None) -> AsyncIte
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
+            # Or else an open page's stream would hold the end up, and leave a traceback.
+            for connection in list(server.server_state.connections):
+                connection.transport.close()
             await asyncio.wait([serving])
 
 

@@ -6,7 +6,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from batonpass import File
+from batonpass import Budget, File
 from batonpass.web.access import Caller
 from batonpass.web.pages.paging import PAGE_SIZE
 from batonpass.web.pages.rendering import Posted, redirect, render, text_in
@@ -70,9 +70,18 @@ async def cancel(access: Caller, id: str) -> Response:
 
 
 @router.post("/retry")
-async def retry(access: Caller, id: str) -> Response:
-    await (await access.run(id, "operate")).retry(if_moved_on="refuse")
+async def retry(posted: Posted, access: Caller, id: str) -> Response:
+    await (await access.run(id, "operate")).retry(budget=_budget(posted), if_moved_on="refuse")
     return redirect("run", id=id)
+
+
+def _budget(posted: FormData) -> Budget | None:
+    if not (amount := text_in(posted, "amount")):
+        return None
+    try:
+        return Budget.model_validate({text_in(posted, "limit"): amount}, strict=False)
+    except ValidationError as error:
+        raise Problem(422, "invalid", describe_invalid(error.errors())) from None
 
 
 async def _files(posted: FormData) -> list[File]:

@@ -105,8 +105,8 @@ def _answer_in(posted: FormData, draft: Draft, id: str) -> Answer | None:
     if isinstance(form, EditForm) and action != "no":
         if form.changes and draft.always:
             raise Problem(422, "invalid", "A change applies to this call only, not to the others.")
-        if action == "review" and not form.changes:
-            raise Problem(422, "invalid", "Nothing has been changed yet.")
+        if (action == "review" or "confirmed" in posted) and not form.changes:
+            raise Problem(422, "invalid", "The fields hold no change, so nothing was sent.")
         if form.changes and (action == "review" or posted.get("confirmed") != form.digest):
             draft.to_confirm = form.digest
             return None

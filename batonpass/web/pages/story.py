@@ -22,6 +22,10 @@ async def so_far(run: Run[Any]) -> tuple[Tree, str | None]:
     async for event in run.events(follow=False):
         tree.add(event)
         last = event.id
+    if not tree.top:
+        # A long-lived agent that has been idle for longer than its earlier histories are kept.
+        at = (await run.handle.describe()).start_time
+        tree.add(events.Started(at=at, run_id=run.id, agent="", resumed=True, long_lived=True))
     return tree, last
 
 

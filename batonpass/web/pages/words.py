@@ -26,6 +26,14 @@ BUTTONS = {
     "budget": ("Raise the limit", "Do not raise it"),
 }
 """For a yes and for a no."""
+LIMITS = {
+    "max_turns": "Turns",
+    "max_cost": "Cost, in US dollars",
+    "max_tokens": "Tokens",
+    "max_tool_calls": "Tool calls",
+    "max_children": "Tasks",
+    "max_seconds": "Seconds",
+}
 HINTS = {"lines": "One on each line.", "json": "Write this as JSON."}
 FINDINGS = {
     "happened": "It happened, so do not repeat it",
@@ -70,6 +78,11 @@ def kind(request: Request) -> tuple[str, Tone]:
         return KINDS[request.kind], "bad"
     name = "Budget" if request.tool == BUDGET_TOOL else KINDS[request.kind]
     return name, "wait" if request.kind == "approval" else "busy"
+
+
+def limit_in(reason: str | None) -> str | None:
+    """The limit that an ending's reason names."""
+    return next((name for name in LIMITS if f"{name}=" in (reason or "")), None)
 
 
 def state(name: str) -> tuple[str, Tone]:

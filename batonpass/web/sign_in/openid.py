@@ -28,6 +28,7 @@ MAX_NEXT_CHARS = 600
 
 SIGNED_OUT = """<!doctype html><html lang="en"><meta name="color-scheme" content="light dark">
 <meta name="viewport" content="width=device-width"><title>Signed out</title>
+<link rel="stylesheet" href="static/pages.css"><link rel="icon" href="static/icon.svg">
 <main><h1>You have signed out</h1><p><a href="sign-in">Sign in again</a></p></main></html>"""
 
 

@@ -75,7 +75,10 @@ async function refresh() {
     if (response.ok) {
       showTimes(page);
       document.title = page.title;
-      for (const old of all("[data-region]")) replace(old, page.getElementById(old.id));
+      for (const old of all("[data-region]")) {
+        const fresh = page.getElementById(old.id);
+        if (fresh) replace(old, fresh);
+      }
       warn("");
     } else {
       const cause = page.querySelector("[data-problem]")?.textContent ?? "Reload it, and sign in again if asked.";
