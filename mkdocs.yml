@@ -102,6 +102,7 @@ nav:
           - teams.md
           - approvals.md
           - approvers.md
+          - pages.md
           - audit.md
           - budgets.md
           - cost.md

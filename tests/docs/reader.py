@@ -80,7 +80,8 @@ class Reader:
 
     async def type(self, command, expected=()):
         for old, new in self.changes.items():
-            command = command.replace(old, new)
+            # With a line break at its end, a text fits only the end of a command.
+            command = f"{command}\n".replace(old, new).removesuffix("\n")
         start = 0
 
         def output():

@@ -42,11 +42,12 @@ async def test_a_guide_can_be_followed(page, env, tmp_path):
 async def test_the_tutorial_can_be_followed(env, tmp_path):
     """With BATONPASS_TEST_WHEEL, as in CI, it installs that wheel and uses the default ports."""
     changes = {"batonpass server": "batonpass server &"}
+    changes |= {"batonpass serve\n": f"batonpass serve --port {free_port()} &"}
     async with AsyncExitStack() as stack:
         if WHEEL:
             assert not is_listening(DEFAULT_PORT), "Stop the Temporal server on the default port."
             env.pop("PYTHONPATH", None)
-            changes["../batonpass"] = shlex.quote(WHEEL)
+            changes["'../batonpass[web]'"] = shlex.quote(f"{WHEEL}[web]")
         else:
             env["TEMPORAL_ADDRESS"] = (await stack.enter_async_context(embedded_server())).address
             ports = f"--port {free_port()} --ui-port {free_port()}"
