@@ -27,22 +27,19 @@ class Conversations:
 
     async def claim(self, conversation: str, holder: str, *, replacing: str | None = None) -> Claim:
         """Take the conversation if it is free or held by `replacing`; say who holds it now."""
-        id = _id(conversation)
-
-        def work(db: sa.Connection) -> Claim:
-            length, held_by, agent = self._lock(db, id)
-            if held_by is not None and held_by != replacing:
-                return Claim(held_by, agent, length)
-            db.execute(_update(id).values(holder=self._envelope.encode_text(holder)))
-            return Claim(holder, agent, length)
-
-        return await self._database.write(work)
+        return await self._claim(_id(conversation), holder, replacing)
 
     async def holder(self, conversation: str) -> str | None:
         """Who holds the conversation now, if anyone does."""
-        held_by = sa.select(_heads.c.holder).filter_by(id=_id(conversation))
-        found = await self._database.read(lambda db: db.scalar(held_by))
-        return self._envelope.decode_text(found) if found else None
+        return await self._holder(_id(conversation))
+
+    async def note(self, conversation: str) -> str | None:
+        """The text that callers keep beside the conversation, until that is deleted."""
+        return await self._holder(_note_id(conversation))
+
+    async def replace_note(self, conversation: str, old: str | None, new: str) -> str:
+        """Write the note, unless it is no longer `old`. Returns what it is now."""
+        return (await self._claim(_note_id(conversation), new, old)).holder
 
     async def append(
         self, conversation: str, writer: str, start: int, entries: Sequence[bytes], agent: str
@@ -105,16 +102,36 @@ class Conversations:
 
         await self._database.write(work)
 
-    async def delete(self, conversation: str) -> None:
-        """Delete the conversation with this id. No run may be using it."""
+    async def delete(self, conversation: str) -> bool:
+        """Delete the conversation with this id, and say whether there was one.
+
+        No run may be using it. Write a `%` of a run's `conversation_id` as `%25`, and a `/` as
+        `%2F`, since a plain slash names a subagent's conversation.
+        """
         id = _id(conversation)
 
-        def work(db: sa.Connection) -> None:
+        def work(db: sa.Connection) -> bool:
             # The head goes first: that waits for any append under way.
-            db.execute(_heads.delete().filter_by(id=id))
+            heads = db.execute(_heads.delete().where(_heads.c.id.in_([id, _note_id(conversation)])))
             db.execute(_entries.delete().filter_by(conversation=id))
+            return heads.rowcount > 0
 
-        await self._database.write(work)
+        return await self._database.write(work)
+
+    async def _claim(self, id: str, holder: str, replacing: str | None) -> Claim:
+        def work(db: sa.Connection) -> Claim:
+            length, held_by, agent = self._lock(db, id)
+            if held_by is not None and held_by != replacing:
+                return Claim(held_by, agent, length)
+            db.execute(_update(id).values(holder=self._envelope.encode_text(holder)))
+            return Claim(holder, agent, length)
+
+        return await self._database.write(work)
+
+    async def _holder(self, id: str) -> str | None:
+        held_by = sa.select(_heads.c.holder).filter_by(id=id)
+        found = await self._database.read(lambda db: db.scalar(held_by))
+        return self._envelope.decode_text(found) if found else None
 
     def _lock(self, db: sa.Connection, id: str) -> tuple[int, str | None, str | None]:
         """The length, holder and agent, which no one else can change during this transaction."""
@@ -131,6 +148,11 @@ class Conversations:
 
 def _update(id: str) -> sa.Update:
     return _heads.update().filter_by(id=id)
+
+
+def _note_id(conversation: str) -> str:
+    """A note is the holder of a head with no entries, under an id that no conversation has."""
+    return row_key(conversation, "note")
 
 
 def _id(conversation: str) -> str:

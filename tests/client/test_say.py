@@ -1,15 +1,21 @@
 """`client.say`: each message reaches a model exactly once, whatever the runs are doing."""
 
 import asyncio
+import base64
 from collections import Counter
 
 import pytest
 
 from batonpass import Agent, Hooks, Refused
+from batonpass.store import schema
+from batonpass.store.keys import VARIABLE
 from batonpass.testing import ScriptedModel, call
 from batonpass.types.control import Send
 from batonpass.types.payloads import pack
+from tests import trees
 from tests.client.recovery.world import World, ended
+from tests.files.samples import png, shown
+from tests.streaming.viewers import Typist, watching
 from tests.waiting import eventually
 
 
@@ -72,6 +78,59 @@ async def test_a_repeated_id_gives_the_run_that_had_it_even_after_later_runs(ser
             runs.append(await client.say("Chat", text, conversation_id="c", id=text))
             await runs[-1].result()
         assert runs[0].id == runs[2].id and await said(client) == ["One", "Two"]
+
+
+async def test_a_deleted_conversation_forgets_its_messages_ids_and_leaves_no_row(serve):
+    async with serve(Agent("Chat"), model=model()) as client:
+        for text in ("Before", "After"):
+            run = await client.say("Chat", text, conversation_id="c", id="message-1")
+            assert (await run.result()).output == f"Re: {text}"
+            assert await client.store.conversations.delete("c")
+        assert not await client.store.conversations.delete("c")
+        rows = schema.conversations.select()
+        assert await client.store._database.read(lambda db: db.execute(rows).all()) == []
+
+
+async def test_stream_is_the_open_runs_own_and_applies_from_the_next_run(serve):
+    typist = Typist()
+    async with serve(Agent("Chat"), model=typist) as client:
+        first = await client.say("Chat", "One", conversation_id="c", stream=True)
+        async with watching(first) as viewer:
+            typist.type("Half")
+            await viewer.shows("Half")
+            assert (await client.say("Chat", "Two", conversation_id="c")).id == first.id
+            typist.type(None, "More")
+            await viewer.shows("More")
+            typist.type(None)
+            await viewer.reading
+        assert viewer.replies == [("Chat", "Half"), ("Chat", "More")]
+
+        plain = await client.spawn("Chat", conversation_id="d")
+        await plain.send("One")
+        await eventually(lambda: len(typist.requests) == 3)
+        assert (await client.say("Chat", "Two", conversation_id="d", stream=True)).id == plain.id
+        typist.type(None)
+        await eventually(lambda: len(typist.requests) > 3)
+        assert typist.requests[-1].on_text is None
+        await plain.cancel()
+
+
+async def test_with_a_key_nothing_that_is_said_can_be_read(serve, monkeypatch, tmp_path):
+    monkeypatch.setenv(VARIABLE, base64.b64encode(bytes(range(32))).decode())
+    typist, photo = Typist(), png("hush_name.png", b"hush_pixels")
+    options = {"conversation_id": "hush_conversation", "files": [photo], "stream": True}
+    async with serve(Agent("Chat"), model=typist) as client:
+        run = await client.say("Chat", "hush_one", id="hush_1", **options)
+        await eventually(lambda: typist.requests)
+        for _ in range(2):
+            assert (await client.say("Chat", "hush_two", id="hush_2", **options)).id == run.id
+        typist.type("hush_reply", None, "Done.", None)
+        assert (await run.result()).output == "Done."
+        [history] = await trees.histories(client, run.id)
+    assert shown(typist.requests[-1]) == [photo.data] * 2
+    recorded = [event.SerializeToString() for event in history.events]
+    stored = [path.read_bytes() for path in tmp_path.glob("store.db*")]
+    assert b"hush_" not in b"".join(recorded + stored)
 
 
 async def test_messages_wait_in_one_run_while_no_worker_is_up(app):

@@ -1,7 +1,7 @@
 """Saying something in a conversation: to its open run, or else as the input of a new one.
 
-Callers agree on the id of the next run through one row in the store, and Temporal lets only one
-of them start it. The others find it open, and send to it.
+Callers agree on the id of the next run through the conversation's note in the store, and Temporal
+lets only one of them start it. The others find it open, and send to it.
 """
 
 from contextlib import suppress
@@ -54,13 +54,12 @@ class Saying:
     async def _choose(self) -> tuple[str, bool, bool]:
         """The run to try, whether we may start it, and whether it may have the message already."""
         conversations, id = self.client.store.conversations, self.message.id or ""
-        holder = await conversations.holder(conversation_key(self.conversation_id, []))
+        key = conversation_key(self.conversation_id, [])
+        holder = await conversations.holder(key)
         holder = holder and Holder.model_validate_json(holder).run_id
-        # No agent has an empty name, so this is no conversation's key.
-        key = conversation_key(self.conversation_id, [""])
-        row = await conversations.holder(key)
+        note = await conversations.note(key)
         while True:
-            agreed = _Agreed.model_validate_json(row) if row else None
+            agreed = _Agreed.model_validate_json(note) if note else None
             if not agreed or agreed.run_id in self._ended:
                 agreed = _Agreed(
                     run_id=ids.checked_or_new(None), said=agreed.said if agreed else {}
@@ -70,8 +69,8 @@ class Saying:
             run_id = next(each for each in choices if each and each not in self._ended)
             agreed.said = dict([*agreed.said.items(), (id, run_id)][-REMEMBERED_IDS:])
             wanted = agreed.model_dump_json()
-            row = (await conversations.claim(key, wanted, replacing=row)).holder
-            if row == wanted:
+            note = await conversations.replace_note(key, note, wanted)
+            if note == wanted:
                 return run_id, run_id == agreed.run_id, run_id == earlier
 
     async def _give(self, run_id: str, may_start: bool, may_have_it: bool) -> bool:
