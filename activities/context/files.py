@@ -16,7 +16,7 @@ from batonpass.agents.model import Model, ModelReply, ModelRequest
 from batonpass.store import Store
 from batonpass.store.files import FileMissing, load_file
 from batonpass.types.errors import ModelError
-from batonpass.types.files import MAX_TEXT_CHARS, Attachment
+from batonpass.types.files import MAX_FILE_BYTES, MAX_FILES, MAX_TEXT_CHARS, Attachment
 from batonpass.types.messages import Message
 
 logger = logging.getLogger("batonpass")
@@ -62,6 +62,20 @@ class _Placed:
     at: int
     file: Attachment
     obstacle: str | None
+
+
+@dataclass
+class _Room:
+    """What is left of a request's limits."""
+
+    size: int
+    count: int
+
+    def takes(self, file: Attachment) -> bool:
+        """Whether the file fits. If so, it is counted."""
+        if fits := file.size <= self.size and self.count > 0:
+            self.size, self.count = self.size - file.size, self.count - 1
+        return fits
 
 
 @dataclass
@@ -128,7 +142,9 @@ class ShownFiles:
         """Each file, and why it is not shown. They are in order, but the newest get room first."""
         limits: FileLimits = getattr(model, "file_limits", FileLimits())
         placed, refused_since = [], set(refused)
-        room, count = limits.max_total_bytes, limits.max_files
+        for_media = _Room(limits.max_total_bytes, limits.max_files)
+        # Only the start of a text file is sent, so its room bounds just what the worker reads.
+        for_text = _Room(MAX_FILE_BYTES, MAX_FILES)
         for at in reversed(range(len(messages))):
             message = messages[at]
             if message.role == "assistant":
@@ -136,10 +152,8 @@ class ShownFiles:
                 continue
             for file in reversed(message.files):
                 obstacle = REFUSED if file.id in refused_since else limits.obstacle(file)
-                if not obstacle and (file.size > room or not count):
+                if not (obstacle or (for_text if file.is_text else for_media).takes(file)):
                     obstacle = CROWDED_OUT
-                if not obstacle:
-                    room, count = room - file.size, count - 1
                 placed.append(_Placed(at, file, obstacle))
         return placed[::-1]
 
@@ -155,7 +169,7 @@ class ShownFiles:
 
 def _may_be_about_a_file(error: ModelError) -> bool:
     """Some servers answer 500, and not 400, when their model cannot see."""
-    if error.context_overflow or _NOT_ABOUT_THE_REQUEST.search(str(error)):
+    if error.context_overflow or error.rate_limited or _NOT_ABOUT_THE_REQUEST.search(str(error)):
         return False
     said = str(error).partition("HTTP 500")[2]
     return not error.retryable or bool(_ABOUT_FILES.search(said))

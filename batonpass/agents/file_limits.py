@@ -17,7 +17,7 @@ class FileLimits:
     """By default PNG, JPEG, GIF, WebP and PDF. Text files are put into the message's text."""
     max_image_bytes: int = 20_000_000
     max_total_bytes: int = MAX_FILE_BYTES
-    """Of all the files in one request. The oldest are left out first."""
+    """Of all the images and PDFs in one request. The oldest are left out first."""
     max_files: int = 100
     """In one request. The oldest are left out first."""
 

@@ -43,6 +43,10 @@ _SIGNATURES = {
 VIEWABLE = frozenset(_SIGNATURES)
 """The media types that most models take."""
 
+_TEXT = re.compile(
+    r"text/.+|message/rfc822"
+    r"|application/(x-|.+\+)?(json|ndjson|jsonl|xml|yaml|toml|sql|javascript|sh)"
+)
 _UNKNOWN = "application/octet-stream"
 # Browsers state the second for a type that they do not know, and on Windows the third for CSV.
 _VAGUE = ("", _UNKNOWN, "application/vnd.ms-excel")
@@ -174,8 +178,7 @@ class Attachment(Strict):
 
     @property
     def is_text(self) -> bool:
-        kind = self.media_type
-        return kind.startswith("text/") or kind in ("application/json", "application/xml")
+        return bool(_TEXT.fullmatch(self.media_type))
 
     def decode(self, data: bytes) -> str:
         """The text in this file's bytes. Raises `ValueError` unless they are UTF-8."""

@@ -33,6 +33,15 @@ def test_the_media_type_is_the_real_one(name, data, stated, media_type):
     assert File(name=name, data=data, media_type=stated).media_type == media_type
 
 
+def test_text_is_known_by_the_types_that_browsers_state_for_it():
+    def is_text(stated):
+        return Attachment(name="upload", data=b"a: 1", media_type=stated).is_text
+
+    text = ["x-yaml", "yaml", "toml", "x-ndjson", "ld+json", "json", "xml"]
+    assert all(is_text(f"application/{each}") for each in text) and is_text("message/rfc822")
+    assert not any(is_text(f"application/{each}") for each in ("zip", "x-sqlite3", "epub+zip"))
+
+
 def test_a_name_from_macos_becomes_one_that_a_model_can_write():
     assert png("Rec\u0327u 9.41\u202fAM.png").name == "Reçu 9.41 AM.png"
 

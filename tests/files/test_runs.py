@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from batonpass import Agent, File, Hooks, ModelError, Refused, ToolContext, read_artifact, tool
-from batonpass.models import ModelReply
+from batonpass.models import FileLimits, ModelReply
 from batonpass.testing import ScriptedModel, call
 from tests.files.samples import blobs_of, last_shown, pdf, png, shown
 from tests.model_server import ModelServer, Reply, ToolCall
@@ -167,6 +167,16 @@ async def test_text_files_that_overflow_the_context_are_left_out(serve):
         result = await (await client.start("A", "Read.", files=files)).result()
     assert "big.log (text/plain, 2 kB) is not shown" in result.output
     assert result.output.endswith("Kept.")
+
+
+async def test_a_long_text_file_is_read_and_takes_no_room_from_images(serve):
+    model = ScriptedModel({"A": lambda request: request.messages[-1].text})
+    model.file_limits = FileLimits(max_total_bytes=1_000)
+    logs = [File(name="long.log", data=b"x" * 2_000), File(name="short.log", data=b"y" * 990)]
+    async with serve(Agent("A"), model=model) as client:
+        result = await (await client.start("A", "Read.", files=[PHOTO, *logs])).result()
+    assert "not shown" not in result.output
+    assert last_shown(model) == [PHOTO.data]
 
 
 async def test_a_later_run_of_the_conversation_sees_a_file_and_can_pass_it_on(serve):
