@@ -5,7 +5,8 @@ from temporalio.worker import Worker
 
 from batonpass import Agent, Client, Plugin, RunNotFound, ToolContext, tool
 from batonpass.testing import ScriptedModel, call
-from tests.users_workflow import Order
+from tests.files.samples import last_shown
+from tests.users_workflow import Order, Scan
 from tests.waiting import eventually
 
 
@@ -42,3 +43,20 @@ async def test_a_sandboxed_workflow_calls_an_agent_on_its_own_worker(
         with pytest.raises(WorkflowFailureError) as failure:
             await misspelt.result()
         assert "The run cannot start: budgit" in failure.value.cause.message
+
+
+async def test_a_sandboxed_workflow_passes_a_small_file(temporal_address, tmp_path, run_id):
+    model = ScriptedModel({"Billing": ["Seen."]})
+    plugin = Plugin([Agent("Billing")], model=model, store=f"sqlite:///{tmp_path / 'store.db'}")
+    temporal = await Temporal.connect(temporal_address, plugins=[plugin])
+
+    async def scan(copies):
+        id = f"{run_id}-{copies}"
+        return await temporal.execute_workflow(Scan.run, copies, id=id, task_queue=run_id)
+
+    async with Worker(temporal, task_queue=run_id, workflows=[Scan]):
+        assert await scan(1) == ["Seen.", "application/pdf", "%PDF-"]
+        assert last_shown(model, "Billing") == [b"%PDF-"]
+        with pytest.raises(WorkflowFailureError) as failure:
+            await scan(300_000)
+        assert "at most 1 MiB" in failure.value.cause.message
