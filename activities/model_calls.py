@@ -153,7 +153,10 @@ class ModelCaller:
         return retryable(f"{cause} (next: {fallback.name})", 0, "ModelUnavailable")
 
     def _failure(self, error: ModelError, max_attempts: int) -> Exception:
+        has_fallback = self.rank + 1 < len(self.models)
         if not error.retryable:
+            if error.rate_limited and has_fallback:  # A spent quota is this model's alone.
+                return self._fall_back(str(error))
             return non_retryable(str(error), "ModelError")
         # Counted apart from Temporal's attempts, since a worker's crash is not the model's fault.
         tries = self.attempt.notes.get("model_tries", 0) + 1
@@ -162,7 +165,7 @@ class ModelCaller:
         delay = jittered if error.retry_after is None else error.retry_after
         # A model that is known to be down gets one try, so that an outage does not slow every turn.
         hopeless = self._account.is_unavailable or delay > MAX_WAIT_BEFORE_FALLBACK
-        if self.rank + 1 < len(self.models) and (hopeless or tries >= max_attempts):
+        if has_fallback and (hopeless or tries >= max_attempts):
             self._account.is_unavailable = True
             return self._fall_back(str(error))
         if tries < max_attempts:

@@ -36,10 +36,12 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 # Spent credit, and a quota that is daily or zero, come as 429 too, but waiting does not help.
-_SPENT = re.compile(
+_SPENT_CREDIT = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_hard_limit_reached"
     "|(spend|usage)_limit_(exceeded|reached)"
-    r"|quotaId\W+\w*PerDay|quotaValue\W+0\b|limit: 0(?![.\d]*\d)|free-models-per-day"
+)
+_SPENT_QUOTA = re.compile(
+    r"quotaId\W+\w*PerDay|quotaValue\W+0\b|limit: 0(?![.\d]*\d)|free-models-per-day"
 )
 # Groq answers 400 when the model wrote a call that it cannot parse. The next attempt may be fine.
 _BAD_OUTPUT = ("tool_use_failed", "output_parse_failed", "json_validate_failed")
@@ -130,12 +132,13 @@ def _classify(
         if isinstance(details := error.get("metadata"), dict) and details.get("raw"):
             message = f"{message}: {details['raw']}"
     overflow = bool(_OVERFLOW.search(everything))
+    may_pass = retryable and not overflow and not _SPENT_CREDIT.search(everything)
     return ModelError(
         f"{what}: {message}",
-        retryable=retryable and not overflow and not _SPENT.search(everything),
+        retryable=may_pass and not _SPENT_QUOTA.search(everything),
         retry_after=_wait_in(everything) if wait is None else wait,
         context_overflow=overflow,
-        rate_limited=rate_limited,
+        rate_limited=rate_limited and may_pass,
     )
 
 

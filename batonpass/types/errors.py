@@ -36,6 +36,7 @@ class ModelError(BatonpassError):
     """A model call failed. Models raise this and never retry: Temporal does.
 
     With `retryable`, `rate_limited` slows the worker's other calls to the model, as a 429 does.
+    Without, it means a quota that waiting does not restore, and a fallback model is tried at once.
     """
 
     def __init__(

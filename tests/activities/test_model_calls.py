@@ -93,6 +93,18 @@ async def test_a_permanent_error_fails_at_once_and_no_key_is_kept(serve, server,
     assert "Top up" in caplog.text and API_KEY not in caplog.text
 
 
+async def test_a_spent_daily_quota_is_not_waited_for_and_leads_to_the_fallback(serve, server):
+    spent = {"message": "Spent", "details": [{"violations": [{"quotaId": "RequestsPerDay"}]}]}
+    server.respond = in_order(Status(429, [{"error": spent}]))
+    spare = ScriptedModel({"A": ["From the spare."]})
+    agent = Agent("A", model=server.model(), fallback_models=[spare])
+    async with serve(agent, Agent("Alone", model=server.model())) as client:
+        assert (await answer(client, "A")).output == "From the spare."
+        with pytest.raises(RunFailed, match="Spent"):
+            await answer(client, "Alone")
+    assert len(server.requests) == 2
+
+
 async def test_one_conversation_is_handed_from_each_provider_to_each_other(serve, server):
     route = ["openai", "anthropic", "openai-chat", "openai", "openai-chat", "anthropic", "openai"]
 
