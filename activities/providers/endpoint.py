@@ -1,7 +1,6 @@
 """Where a model is hosted, the credentials for it, and keeping them out of sight."""
 
 import logging
-import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from urllib.request import getproxies_environment
 import httpx
 
 from batonpass.activities.providers.presets import Preset
+from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 
 _urls_with_queries: set[httpx.URL] = set()
@@ -28,7 +28,7 @@ def _hide_queries(record: logging.LogRecord) -> bool:
 
 
 def _variable(*names: str) -> str:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+    return next(filter(None, map(setting, names)), "")
 
 
 class Endpoint:

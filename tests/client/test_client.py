@@ -33,3 +33,9 @@ async def test_another_workflow_with_the_id_is_neither_taken_for_the_run_nor_can
 async def test_a_namespace_that_does_not_exist_is_named(temporal_address):
     with pytest.raises(ConfigError, match=r"no namespace 'defualt'.*TEMPORAL_NAMESPACE"):
         await Client.connect(temporal_address, namespace="defualt")
+
+
+async def test_temporals_settings_may_come_from_an_env_file(temporal_address, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_ADDRESS", f'"{temporal_address}"\r')
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "'default'")
+    assert (await Client.connect()).temporal.namespace == "default"

@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass.store import Store
 from batonpass.store.converter import data_converter
+from batonpass.store.settings import setting
 from batonpass.types.base import explain
 from batonpass.types.errors import BatonpassError, ConfigError
 
@@ -53,7 +54,7 @@ class Connection:
 
 
 def _settings() -> dict[str, Any]:
-    environment = {name: value.strip() for name, value in os.environ.items()}
+    environment = {name: setting(name) for name in os.environ}
     try:
         return dict(ClientConfig.load_client_connect_config(override_env_vars=environment))
     except Exception as error:

@@ -51,6 +51,13 @@ def test_a_model_is_built_without_a_key_and_finds_one_set_later(build, monkeypat
     model.check()
 
 
+async def test_the_quotes_that_dockers_env_file_keeps_are_dropped(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", f'"{API_KEY}"\r')
+    monkeypatch.setenv("OPENAI_BASE_URL", f"'{server.url}'")
+    await resolve("openai:m").complete(asking())
+    assert server.requests[0].headers["authorization"] == f"Bearer {API_KEY}"
+
+
 def test_a_class_takes_only_the_presets_of_its_format():
     with pytest.raises(ConfigError, match="It has: anthropic"):
         Anthropic("m", provider="ollama")
