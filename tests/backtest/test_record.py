@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import sqlite3
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from batonpass import (
     Agent,
     Budget,
     Hooks,
+    MCPServer,
     ModelError,
     Plugin,
     RunFailed,
@@ -175,3 +178,20 @@ async def test_a_retried_run_that_was_given_more_budget_is_one_record(serve):
         report = await Backtest([agent]).run([run.id], client=client, model="recorded")
     [trial] = report.runs[0].trials
     assert (trial.verdict, trial.today.output, refund.paid) == ("same", "Done", [1, 2])
+
+
+async def test_an_mcp_server_is_asked_for_its_tools_and_none_is_called(serve, tmp_path):
+    def agent():
+        script = Path(__file__).parents[1] / "mcp_server.py"
+        return Agent("A", tools=[MCPServer([sys.executable, script, tmp_path / "ledger"])])
+
+    paying = [call("pay", amount=1), "Done"]
+    async with serve(agent(), model=ScriptedModel({"A": paying})) as client:
+        run = await client.start("A", "Go")
+        await run.result()
+        today = ScriptedModel({"A": [paying[0], call("pay", amount=2)]})
+        report = await Backtest([agent()]).run([run.id], client=client, model=today)
+    [difference] = report.runs[0].trials[0].differences
+    assert difference.summary == "would also have called pay(amount=2)"
+    assert last_read(today, "A")[-1] == ("tool", "Paid 1.")
+    assert (tmp_path / "ledger").read_text() == "paid 1\n"

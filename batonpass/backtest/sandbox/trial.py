@@ -33,14 +33,13 @@ async def run_trial(
     """It has the original's id, so that its children's ids and its context are the same too."""
     trial = TrialState(original, Comparison(original.actions, activities.live))
     activities.trials[original.id] = trial
-    try:
-        start = _input(trial, activities)
-        await launch(client, original.id, start, WorkflowIDReusePolicy.ALLOW_DUPLICATE)
-        ending = await _attend(client.get(original.id), trial)
-    finally:
-        del activities.trials[original.id]
-        for run_id in trial.branches:
-            activities.store.earlier.pop(run_id, None)
+    start = _input(trial, activities)
+    await launch(client, original.id, start, WorkflowIDReusePolicy.ALLOW_DUPLICATE)
+    ending = await _attend(client.get(original.id), trial)
+    # Not after an interruption, when its activities go on until the worker has stopped.
+    del activities.trials[original.id]
+    for run_id in trial.branches:
+        activities.store.earlier.pop(run_id, None)
     if trial.stops:
         ending = {"status": "stopped", "reason": next(iter(trial.stops.values()))}
     calls = trial.comparison.calls
