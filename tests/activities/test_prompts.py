@@ -4,8 +4,8 @@ from rich.console import Console
 
 from batonpass import Agent, tool
 from batonpass.cli.render.drawing import draw
-from batonpass.cli.render.tree import Tree
 from batonpass.testing import ScriptedModel, call
+from batonpass.tree import Tree
 
 
 @tool(needs_approval=True)
