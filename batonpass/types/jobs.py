@@ -44,6 +44,8 @@ class EndedJob(Wire):
     name: str
     data: Json = None
     expired: bool = False
+    until: datetime | None = None
+    """Of the wait that has expired. Another call may wait longer for the same job."""
     early: bool = False
     """It was delivered before any call waited for it, and none has since."""
     size: int = 0

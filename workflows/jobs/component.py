@@ -21,7 +21,7 @@ class Jobs(Component):
         self.execution, self.rules = execution, JobRules(execution.state.jobs)
         self._calls: Counter[str | None] = Counter()
         """How many of this agent's calls wait for each job, or with None for a time."""
-        self._heard: dict[str, EndedJob] = {}
+        self._heard: dict[str, list[EndedJob]] = {}
 
     @property
     def is_waiting(self) -> bool:
@@ -48,14 +48,21 @@ class Jobs(Component):
                 self._heard.pop(deferred.job, None)
 
     async def _job(self, deferred: Deferred, name: str) -> EndedJob:
+        def ended() -> EndedJob | None:
+            heard = self._heard.get(name, ())
+            return next(
+                (job for job in heard if not job.expired or job.until == waiter.until), None
+            )
+
         execution = self.execution
         waiter = JobWaiter(run_id=execution.id, name=name, until=deferred.until)
         if execution.is_root:
             self.rules.await_job(waiter)
         else:
             await execution.relatives.tell_root(job_waiter=waiter)
-        await execution.until(lambda: name in self._heard)
-        return self._heard[name]
+        while not (job := ended()):
+            await execution.until(ended)
+        return job
 
     async def _sleep(self, deferred: Deferred) -> None:
         execution = self.execution
@@ -66,7 +73,7 @@ class Jobs(Component):
 
     def _hear(self, job: EndedJob) -> None:
         if job.name in self._calls:
-            self._heard[job.name] = job
+            self._heard.setdefault(job.name, []).append(job)
 
     # What only the root does.
 

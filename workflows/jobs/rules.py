@@ -62,8 +62,16 @@ class JobRules:
         return min(filter(None, times), default=None)
 
     def expire(self, now: datetime) -> None:
+        """Each wait has its own time, and the job expires with the last of them.
+
+        The root is not told when a call stops waiting, so an abandoned wait must not end another.
+        """
         for name, waiters in list(self.waiters.items()):
-            if any(each.until and each.until <= now for each in waiters):
+            for each in [each for each in waiters if each.until and each.until <= now]:
+                waiters.remove(each)
+                expiry = EndedJob(name=name, expired=True, until=each.until)
+                self.unsent.append((each.run_id, expiry))
+            if not waiters:
                 self._end(EndedJob(name=name, expired=True))
 
     def _end(self, job: EndedJob) -> None:

@@ -1,6 +1,7 @@
 """A tool starts an outside job once, and the call's result is what is delivered."""
 
 import asyncio
+from datetime import UTC, timedelta
 
 import pytest
 
@@ -193,3 +194,42 @@ async def test_a_sleep_that_makes_no_sense_is_explained_to_the_model(serve, argu
     world, top = vendor(call("sleep", **arguments), echo)
     async with serve(top, model=world) as client:
         assert cause in (await (await client.start("Leaf", "Go.")).result()).output
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+async def test_one_calls_expiry_does_not_end_anothers_wait_for_the_job(serve, in_child):
+    @tool
+    def check(seconds: float, ctx: ToolContext):
+        return ctx.defer("job", expires_in=seconds)
+
+    world, _ = vendor([call("check", seconds=0.2), call("check", seconds=3600)], echo)
+    leaf = world.agent("Leaf", tools=[check])
+    top = world.agent("Top", leaf) if in_child else leaf
+    async with serve(top, model=world) as client:
+        run = await client.start(top.name, "Go.")
+        async for event in run.events():
+            if event.type == "tool_ended":
+                break
+        await run.deliver("job", PASSED)
+        assert (await run.result()).output == READ
+    assert "gave no result in time" in world.last("Leaf").messages[-2].text
+
+
+async def test_a_childs_job_expires_at_its_own_time_after_continue_as_new(serve):
+    world, top = vendor(in_child=True, expires_in=3600)
+    async with serve(top, model=world, max_history_events=60) as client:
+        run = await client.start("Top", "Go.")
+        until = (await deferred(run)).until
+
+        async def timer_after_continuing():
+            await run.deliver("other", 1)
+            events = (await client.get(run.id).handle.fetch_history()).events
+            if events[0].workflow_execution_started_event_attributes.continued_execution_run_id:
+                timers = (e for e in events if e.HasField("timer_started_event_attributes"))
+                return next(timers, None)
+
+        timer = await eventually(timer_after_continuing)
+        await run.cancel()
+    left = timer.timer_started_event_attributes.start_to_fire_timeout.ToTimedelta()
+    assert left < timedelta(hours=1) and world.effects == ["job"]
+    assert timer.event_time.ToDatetime(UTC) + left >= until
