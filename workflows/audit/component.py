@@ -16,7 +16,7 @@ from batonpass.types.audit import AuditBatch, AuditEntry, OutcomeStatus
 from batonpass.types.relatives import RELATIVE_SIGNAL, RelativeSignal
 from batonpass.types.requests import Decision, Ignored, News, Progress
 from batonpass.types.steps import CallTool, Step
-from batonpass.workflows.audit.rules import ANSWERS, AuditRules, outcome_of
+from batonpass.workflows.audit.rules import ANSWERS, AuditRules, allows_a_start, outcome_of
 from batonpass.workflows.kernel.activities import Activities, cause_of
 from batonpass.workflows.kernel.component import Component
 from batonpass.workflows.kernel.execution import Execution
@@ -41,8 +41,8 @@ class AuditTrail(Component):
         self._while_off: list[AuditEntry] = []
         """Only a turn says that the trail is on, and it then takes in what came before the turn."""
         self._refusals = 0
-        self._failed: set[str] = set()
-        """The ids of the steps that have failed the run, which is all there is to say of them."""
+        self._concluded: set[str] = set()
+        """The ids of the steps of which this execution has said all there is to say."""
         self._has_waited = False
         self._has_failed = False
         self._has_marker = False
@@ -66,25 +66,36 @@ class AuditTrail(Component):
             self._refusals += 1
             self._add(self._rules.refusal(ignored, f"{execution}/{self._refusals}"))
 
-    def note_outcome(self, step: Step, status: OutcomeStatus, text: str) -> None:
-        if status == "failed":
-            self._failed.add(step.id)
+    def _note_outcome(self, step: Step, status: OutcomeStatus, text: str) -> None:
+        if step.id in self._concluded:
+            return
         if entry := self._rules.outcome(step, status, text, workflow.now()):
             self._add(entry)
 
+    def conclude(self, step: Step, status: OutcomeStatus, text: str) -> None:
+        """Note an outcome that the step's own result does not tell."""
+        self._note_outcome(step, status, text)
+        self._concluded.add(step.id)
+
     def note_carried_out(self, step: Step) -> None:
         if outcome := outcome_of(step):
-            self.note_outcome(step, *outcome)
+            self._note_outcome(step, *outcome)
+
+    def note_answered(self, step: Step) -> None:
+        """A no to a tool's own question, or a check that fails, ends a call that was allowed."""
+        # A person's finding that a call happened is in their decision.
+        if step.result and step.decisions and step.decisions[-1].request.kind != "unknown_outcome":
+            self.note_carried_out(step)
 
     def note_stopped(self, step: Step) -> None:
         """The step was left open, and only a retry would take it up again."""
         # After a reset, the execution from before it has the real outcome.
-        if step.ask or step.id in self._failed or self._state.was_reset:
+        if (step.ask and allows_a_start(step.ask)) or self._state.was_reset:
             return
         if isinstance(step, CallTool) and (step.in_flight or step.deferred):
-            self.note_outcome(step, "unknown", "The run was stopped during the call.")
+            self._note_outcome(step, "unknown", "The run was stopped during the call.")
         else:
-            self.note_outcome(step, "stopped", "The run was stopped before the call had a result.")
+            self._note_outcome(step, "stopped", "The run was stopped before the call had a result.")
 
     def _add(self, entry: AuditEntry) -> None:
         self._while_off.append(entry)

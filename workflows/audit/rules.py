@@ -11,7 +11,15 @@ from typing import Any
 from batonpass.types.audit import AuditEntry, AuditType, OutcomeStatus
 from batonpass.types.base import digest, shorten
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.requests import Decision, Ignored, OpenRequest, Progress, Request
+from batonpass.types.requests import (
+    RUNS_AGAIN,
+    Decision,
+    Ignored,
+    OpenRequest,
+    Progress,
+    Question,
+    Request,
+)
 from batonpass.types.steps import CallTool, Step
 
 RESULT_BYTES = 2_000
@@ -88,8 +96,13 @@ class AuditRules:
     def outcome(
         self, step: Step, status: OutcomeStatus, text: str, at: datetime
     ) -> AuditEntry | None:
-        """None unless the latest decision about the step allowed it."""
-        if not (step.decisions and (decision := step.decisions[-1]).ok):
+        """None unless the latest decision about running the step allowed it.
+
+        An answer to a tool's own question counts as that only if the call needed no approval.
+        """
+        decisions = [each for each in step.decisions if allows_a_start(each.request)]
+        decisions = decisions or step.decisions
+        if not (decisions and (decision := decisions[-1]).ok):
             return None
         key: list[object] = [status, step.starts if isinstance(step, CallTool) else 0]
         # A retry finds again that a call was cut off, which is no new outcome.
@@ -113,6 +126,11 @@ class AuditRules:
         id = digest(origin.root_id, type, request and request.id, *key)
         fields |= {"root_id": origin.root_id, "label": origin.label, "user": origin.user}
         return AuditEntry(id=id, at=at, type=type, **fields)
+
+
+def allows_a_start(question: Question) -> bool:
+    """False for what a tool asks once it has started."""
+    return question.kind in ("approval", *RUNS_AGAIN)
 
 
 def outcome_of(step: Step) -> tuple[OutcomeStatus, str] | None:

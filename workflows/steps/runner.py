@@ -102,12 +102,14 @@ class Steps:
                 raise Halted
             if step.ask:
                 steps[index] = await self._ask_person(step, step.ask)
+                self._audit.note_answered(steps[index])
             elif step.transfers and not transfer:
                 return
             elif self.execution.holding:
                 await self.execution.until(lambda: not self.execution.holding)
             elif not _has_tasks(step) and self._ask_person.must_recheck(step):
                 await self._ask_person.recheck_binding(step)
+                self._audit.note_answered(step)
             else:
                 await self._kinds[step.kind](step)
                 self._audit.note_carried_out(step)

@@ -133,6 +133,9 @@ class ToolStep:
             abort=lambda: execution.aborted,
         )
         step.deferred = None
+        if job and job.expired:
+            # The model reads an error, but the vendor may yet do what it was asked.
+            self._audit.conclude(step, "unknown", outcome.text)
         return outcome
 
     async def _wait_to_start(self, step: CallTool, payload: RawValue) -> None:
@@ -191,7 +194,7 @@ class ToolStep:
         elif outcome.deferred and workflow.patched("outside-jobs"):
             step.deferred = outcome.deferred
         elif outcome.status == "failed":
-            self._audit.note_outcome(step, "failed", outcome.text)
+            self._audit.conclude(step, "failed", outcome.text)
             self.execution.fail(f"tool {step.name}", outcome.text)
         elif outcome.status != "unknown":
             self.results.record(step, outcome.text, outcome.status == "error", outcome.files)

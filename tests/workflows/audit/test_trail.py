@@ -1,6 +1,7 @@
 """What runs write to the audit trail, and that they write it once."""
 
 import asyncio
+from contextlib import suppress
 
 import jwt
 import pytest
@@ -10,7 +11,7 @@ from batonpass.agents.base_tool import OutcomeUnknown
 from batonpass.store import StoreUnavailable
 from batonpass.store.audit import AuditTrail
 from batonpass.testing import ScriptedModel, call
-from tests.payments import ANA, BO, KEY, approve, clerk, payer, paying
+from tests.payments import ANA, BO, KEY, TWO, approve, clerk, payer, paying
 from tests.refunds import chain, chain_script
 from tests.resets import reset, reset_points
 from tests.store.test_outages import read_only
@@ -194,6 +195,40 @@ async def test_an_outside_job_is_unknown_if_cut_off_and_its_delivery_is_the_outc
         await run.result()
         delivered, cut_off = await client.audit(limit=2)
     assert (cut_off.status, delivered.status, delivered.text) == ("unknown", "ok", "settled")
+
+
+async def test_a_job_that_expires_is_unknown_and_not_an_error(serve):
+    @tool(approvers=TWO)
+    def pay(amount: int, ctx: ToolContext):
+        return ctx.defer("transfer", expires_in=0.01)
+
+    async with serve(clerk(pay), model=paying(5), audit=True) as client:
+        run = await client.start("Clerk", "go")
+        await approve(run, (await run.wait())[0], ANA, BO)
+        await run.result()
+        outcomes = [("outcome", status, ["ana", "bo"]) for status in ("deferred", "unknown")]
+        assert await trail(client, run) == [ASKED, BY_ANA, BY_BO, APPROVED, *outcomes]
+
+
+@pytest.mark.parametrize("status", ["ok", "error", "stopped"])
+async def test_an_outcome_belongs_to_the_approval_if_the_tool_asks_a_question(serve, status):
+    @tool(needs_approval=True)
+    def pay(amount: int, ctx: ToolContext):
+        return ctx.ask("Which account?")
+
+    async with serve(clerk(pay), model=paying(5), audit=True) as client:
+        run = await client.start("Clerk", "go")
+        [approval] = await run.wait()
+        await run.approve(approval.id, by="ana")
+        [question] = await run.wait(besides=[approval.id])
+        if status == "ok":
+            await run.answer(question.id, "Savings", by="uma")
+        else:
+            await (run.reject(question.id) if status == "error" else run.cancel())
+        with suppress(RunFailed):
+            await run.result()
+        [outcome] = [each for each in await client.audit() if each.type == "outcome"]
+    assert (outcome.status, outcome.request_id, outcome.people) == (status, approval.id, ["ana"])
 
 
 async def test_an_approved_delegation_has_an_outcome(serve):
