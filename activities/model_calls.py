@@ -8,10 +8,16 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from math import ceil
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.context.files import ShownFiles
-from batonpass.activities.limits.model_limit import counted, wait_on_worker
+from batonpass.activities.limits.model_limit import (
+    CHARS_PER_TOKEN,
+    counted,
+    estimate_tokens,
+    wait_on_worker,
+)
 from batonpass.activities.limits.waiting import LimitedCall
 from batonpass.activities.prices import no_price, priced
 from batonpass.activities.runtime import LoadedAgent, Runtime
@@ -127,7 +133,12 @@ class ModelCaller:
     async def _ask(self, request: ModelRequest, is_turn: bool) -> ModelReply:
         streamed = self.streamed if is_turn else None
         with streamed.of(self.model, request) if streamed else nullcontext(request) as sent:
-            reply = await self.model.complete(sent)
+            try:
+                reply = await self.model.complete(sent)
+            except asyncio.CancelledError:
+                if self.is_capped:
+                    await self._count_estimate(request, streamed.cut_text() if streamed else "")
+                raise
         tariff = await self.runtime.prices.of(self.model)
         return priced(reply, tariff, request.settings, is_turn=is_turn)
 
@@ -145,6 +156,16 @@ class ModelCaller:
             self.uncounted = (
                 f"a max_cost applies here, but {self.model.name} reported no usable count of tokens"
             )
+
+    async def _count_estimate(self, request: ModelRequest, text: str) -> None:
+        """A call that is stopped reports no tokens, and must not be a way around the cap."""
+        tokens = Usage(
+            input_tokens=ceil(estimate_tokens(request)),
+            output_tokens=ceil(len(text) / CHARS_PER_TOKEN),
+        )
+        tariff = await self.runtime.prices.of(self.model)
+        guess = priced(ModelReply(usage=tokens), tariff, request.settings, is_turn=False)
+        self.usage += Usage(estimated_nanodollars=guess.usage.nanodollars)
 
     def _fall_back(self, cause: str) -> Exception:
         self._limited.leave_line()

@@ -22,6 +22,7 @@ from batonpass.signing import tokens
 from batonpass.types.activities import CheckInput, Rechecked, RecheckInput, Verified
 from batonpass.types.approvers import Approvers, Quorum, Vote
 from batonpass.types.base import digest
+from batonpass.types.budget import BUDGET_REQUEST
 from batonpass.types.errors import Refused
 from batonpass.types.requests import RUNS_AGAIN, Answer, Ask, Decision, Request
 
@@ -48,6 +49,8 @@ async def verify_answer(runtime: Runtime, asked: CheckInput, attempt: Attempt) -
     arguments, ctx = checked.answer.arguments or {}, runtime.context(asked.caller)
     if same(arguments, request.arguments):
         return Verified(vote=vote)
+    if request.tool == BUDGET_REQUEST and request.quorum:
+        return Verified(vote=vote, arguments=arguments, approvers=request.quorum.approvers)
     action = await runtime.agent(request.agent).action(request.tool, asked.caller, ctx)
     written = asked.open_request.written or request.arguments
     _, values = step_for(action, written | answer.arguments, ctx)

@@ -18,6 +18,7 @@ from batonpass.activities.prompts import prompt_of
 from batonpass.activities.replies import read_reply
 from batonpass.activities.runtime import LoadedAgent, Runtime, UnknownOnWorker
 from batonpass.activities.streaming.reply import StreamedReply
+from batonpass.activities.tool_attempt import is_run_stopped
 from batonpass.activities.turn_hooks import before_turn, or_fail
 from batonpass.agents.action import Action, Held
 from batonpass.agents.context import RunContext
@@ -51,11 +52,14 @@ async def take_turn(runtime: Runtime, turn: TurnInput, attempt: Attempt) -> Turn
             raise
         result = TurnResult()
     except asyncio.CancelledError:
-        if not (text := model.streamed and model.streamed.cut_text()):
+        if text := model.streamed and model.streamed.cut_text():
+            cut = AssistantMessage(agent=ctx.agent, model=model.model.name, text=text, cut=True)
+            result = TurnResult(entries=[cut])
+            model.usage = model.usage.model_copy(update={"turns": 1})
+        elif model.usage.estimated_nanodollars and is_run_stopped():
+            result = TurnResult()  # A cancelled activity would carry no usage.
+        else:
             raise
-        cut = AssistantMessage(agent=loaded.agent.name, model=model.model.name, text=text, cut=True)
-        result = TurnResult(entries=[cut])
-        model.usage = model.usage.model_copy(update={"turns": 1})
     except ApplicationError as error:
         if not error.non_retryable or model.usage == Usage():
             raise

@@ -226,6 +226,7 @@ def _heartbeat_timeout(seconds: float | None) -> float:
 def _has_approvers(loaded: LoadedAgent) -> bool:
     servers = (each for each in loaded.sources if isinstance(each, MCPServer))
     own = any(each.has_approvers for each in loaded.actions.values())
+    own = own or loaded.agent.budget.approvers is not None
     return own or any(each._approval.approvers for each in servers)
 
 

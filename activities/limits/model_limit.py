@@ -16,7 +16,7 @@ POLL_SECONDS = 0.1
 @contextmanager
 def counted(limiter: Limiter, request: ModelRequest) -> Iterator[Callable[[ModelReply], None]]:
     """Count the model call that the block makes. It yields the function that takes the reply."""
-    call = limiter.start(_estimate(request) if limiter.limit.tokens_per_minute else 0)
+    call = limiter.start(estimate_tokens(request) if limiter.limit.tokens_per_minute else 0)
 
     def record(reply: ModelReply) -> None:
         # Some servers report no usage, and then the estimate stands.
@@ -38,6 +38,7 @@ async def wait_on_worker(limiter: Limiter) -> None:
         await asyncio.sleep(max(obstacle.seconds, POLL_SECONDS))
 
 
-def _estimate(request: ModelRequest) -> float:
+def estimate_tokens(request: ModelRequest) -> float:
+    """The request's input tokens, roughly."""
     fixed = len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
     return (fixed + sum(map(size_of, request.messages))) / CHARS_PER_TOKEN

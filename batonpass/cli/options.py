@@ -122,14 +122,14 @@ def person_options(purpose: str) -> Callable[[Callable[..., None]], Callable[...
 
 
 def budget_options(command: F) -> F:
-    """Add an option for each field of `Budget`. Pass their values to `budget_of`."""
+    """Add an option for each field of `Budget` but `approvers`, for `budget_of` to read."""
     special: dict[str, dict[str, Any]] = {
         "max_seconds": {"type": float, "metavar": "N"},
         "max_cost": {"type": str.strip, "metavar": "DOLLARS"},
         "on_limit": {"type": Choice(OnLimit)},
         "expires_in": {"callback": duration, "metavar": "TIME"},
     }
-    for name in reversed(Budget.model_fields):
+    for name in reversed([name for name in Budget.model_fields if name != "approvers"]):
         how = special.get(name, {"type": int, "metavar": "N"})
         flag = f"--{name.replace('_', '-')}"
         command = click.option(flag, help=f"The budget's {name}.", **how)(command)

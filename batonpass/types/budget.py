@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from batonpass.types.approvers import Approvers, Quorum
 from batonpass.types.base import Strict, Wire, stored_as
 from batonpass.types.money import Dollars
 from batonpass.types.usage import Usage
@@ -45,6 +46,8 @@ class Budget(Strict):
     """With "ask", a person is asked for more turns, tool calls, tokens, children or money."""
     expires_in: timedelta | None = Field(default=None, gt=timedelta(0), le=timedelta(days=30_000))
     """How long a request for more stays open. Then it counts as a no."""
+    approvers: Approvers | None = None
+    """Who may allow more. With them, `on_limit` is "ask" by default. Without them, anybody may."""
 
     if TYPE_CHECKING:
         # Type checkers would otherwise take only a Decimal for `max_cost`.
@@ -61,6 +64,7 @@ class Budget(Strict):
             max_cost: Decimal | str | float | None = None,
             on_limit: OnLimit | None = None,
             expires_in: timedelta | float | None = None,
+            approvers: Approvers | None = None,
         ) -> None: ...
 
     def updated(self, other: "Budget") -> "Budget":
@@ -151,6 +155,8 @@ class Proposal(Wire):
     spent: int
     more: int
     """The new limit."""
+    edit: Quorum | None = None
+    """If one of the budget's approvers has chosen `more`: the count that their yes begins."""
 
 
 class BudgetState(Wire):

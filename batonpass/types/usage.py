@@ -25,6 +25,8 @@ class Usage(Wire):
     cache_write_tokens: int = 0
     nanodollars: int = 0
     """What the model calls that have a price cost, in billionths of a US dollar."""
+    estimated_nanodollars: int = 0
+    """What a `max_cost` counts besides, for calls that were stopped before they reported tokens."""
     # These count what is known, and not what is unknown, because 0.1.0 leaves them out.
     priced_turns: int = 0
     """How many of the turns `nanodollars` covers."""
@@ -41,7 +43,7 @@ class Usage(Wire):
     def cost(self) -> Dollars | None:
         """What the model calls cost, in US dollars. None if the price of any of them is unknown."""
         is_known = (self.priced_turns, self.priced_tokens) == (self.turns, self.tokens)
-        return self.known_cost if is_known else None
+        return self.known_cost if is_known and not self.estimated_nanodollars else None
 
     @property
     def known_cost(self) -> Decimal:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from batonpass import Agent, ConfigError, Hooks, ModelError, Refused, RunFailed, tool
+from batonpass import Agent, Budget, ConfigError, Hooks, ModelError, Price, Refused, RunFailed, tool
 from batonpass.client.events.drafts import DraftPoll
 from batonpass.models import ModelReply
 from batonpass.store import schema
@@ -144,6 +144,26 @@ async def test_an_interrupt_keeps_what_was_shown(serve):
     assert said == [("Once upon", True), ("Short.", False)]
     _, cut, note, _ = model.requests[-1].messages
     assert cut.text == "Once upon" and "interrupted" in note.text
+
+
+@pytest.mark.parametrize("text", ["", "x" * 400], ids=["before any text", "after some"])
+async def test_interrupts_are_no_way_around_a_cap_on_cost(serve, text):
+    model, prices = Typist(), {"typist:one": Price(input=0 if text else 1000, output=1000)}
+    agent = Agent("A", budget=Budget(max_cost="0.10"))
+    async with serve(agent, model=model, prices=prices) as client:
+        run = await client.spawn("A", "Hi" * 200, stream=True)
+        async with watching(run) as viewer:
+            await eventually(lambda: model.requests)
+            model.type(text)
+            await viewer.shows(text)
+            await run.interrupt()
+            [ended] = await eventually(lambda: viewer.of_type("turn_ended"))
+            assert (ended.text, ended.cut) == (text, True)
+        model.type("This would be over the cap.", None)
+        await run.send("Go on")
+        result = await run.result()
+    assert (result.limit.name, len(model.requests)) == ("max_cost", 1)
+    assert (result.usage.cost, result.usage.known_cost) == (None, 0)
 
 
 async def test_a_retry_and_a_fork_stream_and_a_cancelled_reply_is_made_again(serve):

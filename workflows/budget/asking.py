@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from temporalio import workflow
 
+from batonpass.types.approvers import Approvers, Quorum
 from batonpass.types.budget import BUDGET_REQUEST, Budget, Need, Proposal
 from batonpass.types.money import show_dollars, to_dollars
 from batonpass.types.requests import OpenRequest, Request, Withdrawal
@@ -42,9 +43,15 @@ class AskForMore:
     async def _ask(self, proposal: Proposal) -> None:
         decision = await self.approvals.ask(self._request(proposal))
         name, allowed = proposal.limit.name, proposal.more
-        if decision.ok and decision.edited:
+        if decision.edited:
             allowed = to_count(getattr(Budget.model_validate(decision.arguments), name))
-        if decision.how == "withdrawn":
+        quorum = decision.request.quorum
+        if decision.how == "withdrawn" and decision.edited and quorum:
+            # The others have yet to say yes to the amount that one of them has chosen.
+            edit = quorum.afresh(quorum.approvers, decision.votes[-1])
+            edit.seed = self._seed(quorum.approvers, self.rules.state.decisions + 1)
+            self.rules.close_proposal(proposal.model_copy(update={"more": allowed, "edit": edit}))
+        elif decision.how == "withdrawn":
             # A message withdrew it. That is not a no, and the agent can only go on with more.
             self.rules.close_proposal()
         else:
@@ -66,7 +73,7 @@ class AskForMore:
 
     def _request(self, proposal: Proposal) -> OpenRequest:
         execution, state, now = self.execution, self.execution.state, workflow.now()
-        limit, expires_in = proposal.limit, self.rules.budget_of(proposal.limit.agent).expires_in
+        limit, budget = proposal.limit, self.rules.budget_of(proposal.limit.agent)
         more: int | str
         spent: int | str
         if limit.name == "max_cost":
@@ -90,7 +97,22 @@ class AskForMore:
             argument_types=ARGUMENT_TYPES if limit.name == "max_cost" else {},
             data={"spent": spent},
             opened_at=now,
-            expires_at=now + expires_in if expires_in else None,
+            expires_at=now + budget.expires_in if budget.expires_in else None,
         )
+        if budget.approvers:
+            request.quorum = self._quorum(proposal, [budget.approvers])
+            request.id = request.signed_id()
         # No answerer is asked: one that approves every call would take away the limit.
         return OpenRequest(request=request, notify=state.profile.on_request)
+
+    def _quorum(self, proposal: Proposal, approvers: list[Approvers]) -> Quorum:
+        seed = self._seed(approvers, self.rules.state.decisions)
+        if proposal.edit and proposal.edit.seed == seed:
+            return proposal.edit
+        return Quorum(approvers=approvers, user=self.execution.state.origin.user, seed=seed)
+
+    def _seed(self, approvers: list[Approvers], number: int) -> str:
+        """No vote carries over to a copy of the run, or to approvers that have changed."""
+        root_id = self.execution.state.origin.root_id
+        named = [each.model_dump(mode="json", exclude_defaults=True) for each in approvers]
+        return self.execution.key(BUDGET_REQUEST, number, root_id, named)

@@ -6,6 +6,7 @@ from typing import get_args
 
 from batonpass.types.budget import Budget, BudgetState, Limit, Proposal, Resource
 from batonpass.types.money import to_dollars, to_nanodollars
+from batonpass.types.usage import Usage
 
 COUNTERS = {name: name.removeprefix("max_") for name in Budget.model_fields if "max_" in name}
 COUNTERS["max_cost"] = "nanodollars"
@@ -41,14 +42,22 @@ def read_caps(state: BudgetState, depth: int) -> dict[str, Cap]:
                 continue
             stated = to_count(value)
             most = max(stated, scope.allowed.get(name, 0))
-            total = most + before.get(counter, getattr(scope.usage_before, counter, 0))
+            total = most + before.get(counter, reading(scope.usage_before, counter))
             if counter not in caps or total < caps[counter].total:
                 shown = float(to_dollars(most)) if name == "max_cost" else most
                 limit = Limit(name=name, value=shown, agent=agent, depth=depth)
-                asks = budget.on_limit == "ask" and counter in get_args(Resource)
+                on_limit = budget.on_limit or ("ask" if budget.approvers else "stop")
+                asks = on_limit == "ask" and counter in get_args(Resource)
                 is_open = asks and name not in scope.declined
                 caps[counter] = Cap(total, limit, step=stated if is_open else 0)
     return caps
+
+
+def reading(usage: Usage, counter: str) -> int:
+    """How much of this usage counts against a limit."""
+    if counter == "nanodollars":
+        return usage.nanodollars + usage.estimated_nanodollars
+    return getattr(usage, counter, 0)
 
 
 def to_count(value: Decimal | int) -> int:
@@ -59,7 +68,7 @@ def to_count(value: Decimal | int) -> int:
 def propose(state: BudgetState, cap: Cap, committed: int) -> Proposal:
     """The same amount again, or as many times that as it takes to cover an overshoot."""
     if not (state.proposal and state.proposal.limit == cap.limit):
-        before = getattr(state.scopes[cap.limit.agent].usage_before, COUNTERS[cap.limit.name])
+        before = reading(state.scopes[cap.limit.agent].usage_before, COUNTERS[cap.limit.name])
         most, spent = int(cap.total) - before, committed - before
         steps = 1 + (spent - most) // cap.step
         state.proposal = Proposal(limit=cap.limit, spent=spent, more=most + steps * cap.step)

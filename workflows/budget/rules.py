@@ -77,7 +77,7 @@ class BudgetRules:
         return [each for each in get_args(Resource) if each in self._caps or each in share]
 
     def _spent(self, resource: Resource) -> int:
-        spent: int = getattr(self.state.usage, resource)
+        spent = limits.reading(self.state.usage, resource)
         return spent + (resource == "turns" and self.turn_in_flight)
 
     def _committed(self, resource: Resource) -> int:
@@ -190,9 +190,9 @@ class BudgetRules:
         self.close_proposal()
         self._caps = self._read_caps()
 
-    def close_proposal(self) -> None:
+    def close_proposal(self, replacement: Proposal | None = None) -> None:
         """Any request after this is a new one."""
-        self.state.proposal, self.state.decisions = None, self.state.decisions + 1
+        self.state.proposal, self.state.decisions = replacement, self.state.decisions + 1
 
     # As a parent.
 
@@ -307,7 +307,7 @@ class BudgetRules:
 
 def borrow(state: BudgetState, share: Share) -> None:
     """Each start of a child comes with a new share, which is on top of what it has spent."""
-    ceilings = {each: getattr(state.usage, each) + n for each, n in share.amounts.items()}
+    ceilings = {each: limits.reading(state.usage, each) + n for each, n in share.amounts.items()}
     state.share = share.model_copy(update={"amounts": ceilings})
     state.refused, state.grants, state.reported, state.asking = {}, 0, BorrowerState(), []
 

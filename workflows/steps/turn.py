@@ -10,6 +10,7 @@ from batonpass.types.activities import DESCRIBE, STORE_OUTAGE_SECONDS, TURN, Des
 from batonpass.types.checkpoint import Checkpoint, Profile
 from batonpass.types.messages import AssistantMessage
 from batonpass.types.turns import TurnInput, TurnResult
+from batonpass.types.usage import Usage
 from batonpass.workflows.artifacts.rules import ArtifactRules
 from batonpass.workflows.budget.component import Budgets, LimitReached
 from batonpass.workflows.kernel.activities import cause_of
@@ -71,7 +72,9 @@ class Turns:
         finally:
             budget.turn_in_flight = False
         if result.is_cut and not state.interrupted:
-            return  # The run is stopping, and a retry must take this turn from its beginning.
+            # The run is stopping, and a retry must take this turn from its beginning.
+            state.budget.usage += Usage(estimated_nanodollars=result.usage.estimated_nanodollars)
+            return
         self._record(result)
         if result.failure:
             execution.fail(f"turn {turn.turn}", result.failure)

@@ -204,6 +204,7 @@ class EventReader:
             model=result.model_called(),
             usage=result.usage,
             error=result.failure,
+            cut=bool(result.usage.estimated_nanodollars),
             prompt=result.prompt,
             prompt_key=result.prompt_key,
         )

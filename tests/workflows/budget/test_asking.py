@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from batonpass import Agent, Budget, Hooks, Refused
+from batonpass import Agent, Budget, ConfigError, Hooks, Refused, RunFailed
 from batonpass.testing import ScriptedModel, call
+from tests.payments import ANA, BO, CY, OUTSIDER, TWO, approve
 from tests.spending import PRICES, WORK, turns, work
 from tests.teams import also_continuing_as_new
 from tests.trees import count, histories, replay, results
@@ -174,3 +175,39 @@ async def test_a_fork_needs_a_yes_of_its_own(serve):
         assert (again.prompt, again.id != request.id) == (request.prompt, True)
         await fork.approve(again.id)
         assert (await fork.result()).usage.cost == Decimal("0.3")
+
+
+@pytest.mark.usefixtures("signing_key")
+@pytest.mark.parametrize("name", ["Solo", "Lead"])
+async def test_only_a_quorum_of_a_budgets_approvers_can_allow_more(serve, name):
+    guarded = Agent("Solo", tools=[work], budget=Budget(max_cost="0.20", approvers=TWO))
+    lead = Agent("Lead", subagents=[guarded.delegate])
+    model = ScriptedModel({"Lead": turns([call("Solo", input="Go")]), "Solo": turns(*[WORK] * 6)})
+    async with serve(lead if name == "Lead" else guarded, model=model, prices=PRICES) as client:
+        run = await client.start(name, "Go")
+        [first] = await run.wait()
+        with pytest.raises(Refused, match="only an answer that is signed"):
+            await run.approve(first.id, by="ana")
+        with pytest.raises(Refused, match="oz may not answer"):
+            await run.approve(first.id, person=OUTSIDER)
+        await run.approve(first.id, person=ANA)
+        await run.approve(first.id, arguments={"max_cost": "0.70"}, person=BO)
+        edited = await next_request(run, first)
+        assert edited.prompt.endswith("Raise it to $0.70?") and edited.quorum.yes == ["bo"]
+
+        await run.cancel()
+        with pytest.raises(RunFailed):
+            await run.result()
+        await run.retry()
+        [again] = await run.wait()
+        assert (again.id, again.quorum.yes) == (edited.id, ["bo"])
+        await approve(run, again, CY)
+        result = await run.result()
+        await replay(client, await histories(client, run.id))
+    assert result.status == "done" and result.usage.cost >= Decimal("0.70")
+
+
+async def test_a_worker_whose_budget_has_approvers_needs_a_key(serve):
+    with pytest.raises(ConfigError, match="BATONPASS_SIGNING_KEY is not set"):
+        async with serve(Agent("Solo", budget=Budget(max_turns=1, approvers=TWO)), model=solo(1)):
+            pass
