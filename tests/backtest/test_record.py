@@ -20,6 +20,7 @@ from batonpass import (
     ToolContext,
     ask_person,
     memory_tools,
+    read_artifact,
     sleep,
     tool,
 )
@@ -195,3 +196,24 @@ async def test_an_mcp_server_is_asked_for_its_tools_and_none_is_called(serve, tm
     assert difference.summary == "would also have called pay(amount=2)"
     assert last_read(today, "A")[-1] == ("tool", "Paid 1.")
     assert (tmp_path / "ledger").read_text() == "paid 1\n"
+
+
+async def test_live_memory_is_read_but_never_written_and_a_guard_can_be_kept(serve):
+    class Guard(Hooks):
+        def after_turn(self, ctx, reply):
+            assert "Visa" not in reply.text, "a card was named"
+
+    agent = Agent("A", tools=[*memory_tools, read_artifact], hooks=Guard())
+    async with serve(agent, model=ScriptedModel({"A": ["Hello"]})) as client:
+        await client.store.memory.remember("A", None, "Ada pays by Visa", "key")
+        run = await client.start("A", "Go", artifacts={"note": "fragile"})
+        await run.result()
+        calls = [call("remember", text="New"), call("read_artifact", name="note")]
+        today = ScriptedModel(
+            {"A": [calls, call("recall", query=""), lambda r: r.messages[-1].text]}
+        )
+        backtest = Backtest([agent], live=[*memory_tools, read_artifact], after_turn=True)
+        [trial] = (await backtest.run([run.id], client=client, model=today)).runs[0].trials
+        assert len(await client.store.memory.recall("A", None, "")) == 1
+    assert ("tool", "fragile") in last_read(today, "A")
+    assert trial.verdict == "failed" and "a card was named" in trial.today.reason
