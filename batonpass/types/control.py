@@ -27,6 +27,7 @@ class InboxMessage(Wire):
     wake: bool = True
     by: str | None = None
     reopen: bool = False
+    message_id: str | None = None
 
 
 class Once(Addressed):

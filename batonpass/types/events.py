@@ -47,6 +47,8 @@ class Started(BaseEvent):
     """From a checkpoint: a retry, a fork, or a task that was parked."""
     long_lived: bool = False
     priority: int | None = None
+    message_id: str | None = None
+    """The `id` that `client.say` gave the message."""
 
 
 class MessageRead(BaseEvent):
@@ -56,6 +58,8 @@ class MessageRead(BaseEvent):
     text: str
     files: Attachments = []
     by: str | None = None
+    message_id: str | None = None
+    """The `id` that `client.say` gave the message."""
 
 
 class Waiting(BaseEvent):

@@ -28,6 +28,8 @@ class UserMessage(Wire):
     by: str | None = None
     files: Attachments = []
     """The files that came with it."""
+    message_id: str | None = None
+    """The `id` that `client.say` gave the message."""
 
 
 class AssistantMessage(Wire):

@@ -14,6 +14,7 @@ from batonpass.types.control import Send
 from batonpass.types.payloads import pack
 from tests import trees
 from tests.client.recovery.world import World, ended
+from tests.docs.pages import ROOT, blocks
 from tests.files.samples import png, shown
 from tests.streaming.viewers import Typist, watching
 from tests.waiting import eventually
@@ -34,6 +35,24 @@ async def test_it_starts_a_run_for_each_exchange_and_the_conversation_goes_on(se
         second = await client.say("Chat", "Two", conversation_id="c")
         assert (await second.result()).output == "Re: Two"
         assert first.id != second.id and await said(client) == ["One", "Two"]
+
+
+async def test_the_guide_finds_each_messages_own_reply_while_an_approval_is_open(serve):
+    guide = {}
+    exec(blocks(ROOT / "docs/guides/conversation.md", "python")[1].text, guide)
+    world = World(
+        {"Concierge": [call("Billing", input="Go."), "Asked.", "Soon.", "Later.", "Done."]}
+    )
+    world.scripts["Billing"] = [call("pay", what="refund"), "Refunded."]
+    chat = world.agent("Concierge", world.agent("Billing").delegate(background=True))
+    async with serve(chat, model=world) as client:
+        replies = [await guide["reply_to"](client, "u", 1, id, "Well?") for id in "abcb"]
+        assert replies == ["Asked.", "Soon.", "Later.", "Soon."]
+        run = await client.say("Concierge", "Well?", conversation_id="u:chat-1", id="a")
+        await run.approve((await run.wait())[0].id)
+        await run.result()
+        shown = await guide["earlier_messages"](client, "u", 1)
+    assert [text for role, text in shown if role == "user"] == ["Well?"] * 3
 
 
 async def test_it_reaches_an_open_run_however_that_was_started(serve):

@@ -31,7 +31,8 @@ def how_it_ended(rules: ApprovalRules, id: str) -> str | None:
     if decision.how == "expired":
         return f"request {id} has expired"
     if decision.how in ("withdrawn", "dropped"):
-        return f"request {id} was withdrawn: {decision.reason}"
+        whom = " by the run itself" if decision.how == "dropped" else ""
+        return f"request {id} was withdrawn{whom}: {decision.reason}"
     verdict = "yes" if decision.ok else "no"
     return f"request {id} was already answered by {decision.by or 'someone'} ({verdict})"
 

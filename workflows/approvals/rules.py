@@ -27,7 +27,10 @@ from batonpass.workflows.approvals.news import MemoNews
 
 IGNORED_KEPT = 50
 
-UNSIGNED = "this request has approvers, so only an answer that is signed for a person counts"
+UNSIGNED = (
+    "this request has approvers, so only an answer that is signed for a person counts "
+    "(give person=Person(…), or --person and --group)"
+)
 
 
 class ApprovalRules:

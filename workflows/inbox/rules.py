@@ -53,6 +53,7 @@ def send(state: Checkpoint, message: Send) -> None:
             wake=message.wake,
             by=message.by,
             reopen=message.reopen,
+            message_id=message.id if message.reopen else None,
         )
     )
     remember(state, message)

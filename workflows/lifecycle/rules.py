@@ -63,7 +63,12 @@ def begin(start: RunInput, run_id: str, lineage: str) -> Checkpoint:
         text = present(held.cap(start.input or "", MAX_INPUT_CHARS, "input"), artifacts)
         files = [*files_among(artifacts), *start.files]
         state.inbox.append(
-            InboxMessage(text=text, files=files, wake=bool(start.input or start.files))
+            InboxMessage(
+                text=text,
+                files=files,
+                wake=bool(start.input or start.files),
+                message_id=start.input_id,
+            )
         )
     return state
 
@@ -109,7 +114,9 @@ def reopen(state: Checkpoint) -> None:
         entries = state.transcript.entries
         cut = state.unread_failure.at - state.transcript.offset
         read = (entry for entry in entries[cut:] if isinstance(entry, UserMessage))
-        state.inbox[:0] = [InboxMessage(text=m.text, by=m.by, files=m.files) for m in read]
+        state.inbox[:0] = [
+            InboxMessage(text=m.text, by=m.by, files=m.files, message_id=m.message_id) for m in read
+        ]
         del entries[cut:]
         state.steps, state.unread_failure = state.unread_failure.steps, None
     for step in state.steps:

@@ -33,7 +33,8 @@ class TranscriptRules:
 
     def read_inbox(self) -> None:
         self.extend(
-            UserMessage(text=each.text, by=each.by, files=each.files) for each in self.state.inbox
+            UserMessage(text=each.text, by=each.by, files=each.files, message_id=each.message_id)
+            for each in self.state.inbox
         )
         self.state.inbox = []
 

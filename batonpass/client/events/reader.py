@@ -142,6 +142,7 @@ class EventReader:
                 resumed=state is not None,
                 long_lived=(state or run_input).long_lived,
                 priority=(held.origin if held else run_input).priority,
+                message_id=run_input.input_id,
             )
 
     def _schedule(self, id: int, body: Any) -> Iterator[Event]:
@@ -185,7 +186,11 @@ class EventReader:
                 self._input = None
             else:
                 yield events.MessageRead(
-                    **self._here(), text=entry.text, files=entry.files, by=entry.by
+                    **self._here(),
+                    text=entry.text,
+                    files=entry.files,
+                    by=entry.by,
+                    message_id=entry.message_id,
                 )
         self._input = None
 

@@ -120,7 +120,7 @@ def test_a_withdrawal_takes_one_subtree_and_a_retry_may_ask_again():
         rules.open(open_request(number), START)
     rules.withdraw(Withdrawal(position=[1], reason="it failed"), START)
     assert [request.position for request in rules.pending()] == [[], [2], [11]]
-    with pytest.raises(Refused, match="r1 was withdrawn: it failed"):
+    with pytest.raises(Refused, match="r1 was withdrawn by the run itself: it failed"):
         settle(rules, Answer(id="r1", ok=True), START)
     rules.open(open_request(1), START)
     assert settle(rules, Answer(id="r1", ok=True), START).ok
