@@ -6,7 +6,7 @@ from typing import Annotated, Generic, TypeVar
 from batonpass.types.approvers import Approvers, Vote
 from batonpass.types.audit import AuditBatch
 from batonpass.types.base import Json, JsonObject, Wire, stored_as
-from batonpass.types.caller import Caller as Caller
+from batonpass.types.caller import Caller
 from batonpass.types.checkpoint import Profile
 from batonpass.types.messages import Segment
 from batonpass.types.requests import Answer, Ask, Decision, Notification, OpenRequest, WaitingHook

@@ -6,7 +6,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from batonpass.types.activities import NOTIFY, Caller, NotifyInput
+from batonpass.types.activities import NOTIFY, NotifyInput
+from batonpass.types.caller import Caller
 from batonpass.types.requests import Notification, Request
 from batonpass.workflows.kernel.activities import cause_of
 from batonpass.workflows.kernel.execution import Execution
