@@ -19,7 +19,7 @@ from batonpass.client.core.connection import Connection, connect
 from batonpass.client.core.conversations import IfMovedOn, messages_of
 from batonpass.client.core.launching import launch
 from batonpass.client.core.lookup import describe
-from batonpass.client.core.saying import Saying
+from batonpass.client.core.saying import Saying, open_run_of
 from batonpass.client.groups import current_group
 from batonpass.client.run import Named, Run
 from batonpass.client.search import finding
@@ -190,13 +190,19 @@ class Client(Connection):
         """
         return await total_usage(self, by, label, since, until)
 
-    async def conversation(self, id: str) -> builtins.list[Message]:
+    async def conversation(self, id: str, *, before: str | None = None) -> builtins.list[Message]:
         """The messages of the conversation that runs were given as `conversation_id`, oldest first.
 
         A run adds its messages when it ends or goes idle. An unknown id gives an empty list. This
         reads the store, so it needs no worker and works after the runs' retention has passed.
+        `before` is the id of one of its runs, and leaves only what came before that run.
         """
-        return await messages_of(self.store, id)
+        return await messages_of(self, id, before)
+
+    async def open_run(self, conversation_id: str) -> Run[Any] | None:
+        """The conversation's run that has not ended, if there is one. It needs no worker."""
+        id = await open_run_of(self, conversation_id)
+        return Run(self, id, None, Address(id)) if id else None
 
     async def read_file(self, file: Attachment) -> File:
         """One of the `files` of an event or a message, or an artifact's `file`, with its bytes."""

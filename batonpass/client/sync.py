@@ -107,6 +107,11 @@ class SyncClient:
         """The run, or the child, with this id. Nothing is looked up until it is used."""
         return SyncRun(self._inner().get(id, output_type=output_type))
 
+    def open_run(self, conversation_id: str) -> "SyncRun[Any] | None":
+        """The conversation's run that has not ended, if there is one. It needs no worker."""
+        run = _wait(self._inner().open_run(conversation_id))
+        return SyncRun(run) if run else None
+
     def _inner(self) -> Client:
         # Threads that race here each connect, which does no harm.
         self._client = self._client or _wait(self._connect())

@@ -100,6 +100,8 @@ class Status(Wire):
     deferred: list[Deferred] = []
     """The outside jobs and the times that its own calls wait for."""
     unread: int = 0
+    at_rest: bool = False
+    """It has nothing to do until a message comes, or one of its background tasks ends."""
     tasks: list[TaskInfo] = []
     pending: list[Request] = []
     decisions: list[Decision] = []

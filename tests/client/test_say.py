@@ -55,6 +55,27 @@ async def test_the_guide_finds_each_messages_own_reply_while_an_approval_is_open
     assert [text for role, text in shown if role == "user"] == ["Well?"] * 3
 
 
+async def test_the_open_run_is_found_and_what_came_before_it_is_told_apart(serve):
+    async with serve(Agent("Chat"), model=model()) as client:
+        assert await client.open_run("c") is None
+        first = await client.say("Chat", "One", conversation_id="c")
+        await first.result()
+        assert await client.open_run("c") is None
+        run = await client.spawn("Chat", "Two", conversation_id="c")
+
+        async def is_saved():
+            return await said(client) == ["One", "Two"]
+
+        await eventually(is_saved)
+        assert (await client.open_run("c")).id == run.id and (await run.status()).at_rest
+        earlier = await client.conversation("c", before=run.id)
+        assert [each.text for each in earlier] == ["One", "Re: One"]
+        with pytest.raises(Refused, match="not a run of this conversation"):
+            await client.conversation("other", before=run.id)
+    unclaimed = await client.say("Chat", "No worker is up.", conversation_id="d")
+    assert (await client.open_run("d")).id == unclaimed.id
+
+
 async def test_it_reaches_an_open_run_however_that_was_started(serve):
     world = World({"Chat": [call("Billing", input="Go."), "Asked.", "Soon.", "Done."]})
     world.scripts["Billing"] = [call("pay", what="refund"), "Refunded."]

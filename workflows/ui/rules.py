@@ -58,6 +58,7 @@ def _of_checkpoint(state: Checkpoint, run_id: str, condition: State) -> Status:
         usage=state.budget.usage,
         deferred=state.deferred,
         unread=len(state.inbox),
+        at_rest=not (is_awake(state) or state.stale),
         tasks=[_as_known(task) for task in state.tasks],
         ignored=state.ignored,
     )

@@ -5,7 +5,9 @@ from typing import Literal, get_args
 
 from pydantic import TypeAdapter
 
+from batonpass.client.core.connection import Connection
 from batonpass.client.core.records import Record
+from batonpass.client.core.replayer import checkpoint_of
 from batonpass.client.core.workflow import conversation_key
 from batonpass.store import Store
 from batonpass.types.activities import Holder
@@ -20,12 +22,26 @@ IfMovedOn = Literal["warn", "refuse"]
 logger = logging.getLogger("batonpass")
 
 
-async def messages_of(store: Store, conversation_id: str) -> list[Message]:
+def key_of(conversation_id: str) -> str:
     if not (isinstance(conversation_id, str) and conversation_id):
         raise Refused(
             f"A conversation's id must be text and not empty, unlike {conversation_id!r}."
         )
-    lines = await store.conversations.read(conversation_key(conversation_id, []), EVERYTHING)
+    return conversation_key(conversation_id, [])
+
+
+async def messages_of(
+    client: Connection, conversation_id: str, before: str | None = None
+) -> list[Message]:
+    key, conversations = key_of(conversation_id), client.store.conversations
+    # Read first: a run that has yet to claim the conversation after this has added none of them.
+    lines = await conversations.read(key, EVERYTHING)
+    if before is not None:
+        own = (await checkpoint_of(client, before)).conversation
+        if not own or own.key != key:
+            raise Refused(f"{before} is not a run of this conversation.")
+        if own.base is not None and own.base != len(lines):
+            lines = await conversations.read(key, own.base)
     adapter: TypeAdapter[Entry] = TypeAdapter(Entry)
     return [entry for entry in map(adapter.validate_json, lines) if not isinstance(entry, Summary)]
 

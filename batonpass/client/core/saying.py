@@ -12,10 +12,10 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from batonpass.client.core import commands, ids
 from batonpass.client.core.connection import Connection
+from batonpass.client.core.conversations import key_of
 from batonpass.client.core.launching import launch
 from batonpass.client.core.lookup import describe, is_open
 from batonpass.client.core.replayer import checkpoint_of
-from batonpass.client.core.workflow import conversation_key
 from batonpass.types.activities import Holder
 from batonpass.types.base import Wire
 from batonpass.types.control import CLOSED, Send
@@ -31,6 +31,23 @@ class _Agreed(Wire):
     """The run that is to be started, if it has not been."""
     said: dict[str, str] = {}
     """For each recent message's id, the run that it was last meant for."""
+
+
+async def open_run_of(client: Connection, conversation_id: str) -> str | None:
+    """The run that has the conversation or, before its claim, the one that was agreed on."""
+    key = key_of(conversation_id)
+    holder, note = await _holder(client, key), await client.store.conversations.note(key)
+    agreed = note and _Agreed.model_validate_json(note).run_id
+    for run_id in filter(None, (holder, agreed)):
+        with suppress(RunNotFound):
+            if is_open(await describe(client.temporal.get_workflow_handle(run_id))):
+                return run_id
+    return None
+
+
+async def _holder(client: Connection, key: str) -> str | None:
+    holder = await client.store.conversations.holder(key)
+    return holder and Holder.model_validate_json(holder).run_id
 
 
 @dataclass
@@ -54,9 +71,8 @@ class Saying:
     async def _choose(self) -> tuple[str, bool, bool]:
         """The run to try, whether we may start it, and whether it may have the message already."""
         conversations, id = self.client.store.conversations, self.message.id or ""
-        key = conversation_key(self.conversation_id, [])
-        holder = await conversations.holder(key)
-        holder = holder and Holder.model_validate_json(holder).run_id
+        key = key_of(self.conversation_id)
+        holder = await _holder(self.client, key)
         note = await conversations.note(key)
         while True:
             agreed = _Agreed.model_validate_json(note) if note else None
