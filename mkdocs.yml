@@ -72,6 +72,7 @@ nav:
           - guides/django.md
           - guides/conversation.md
           - guides/streaming.md
+          - guides/chat-protocols.md
           - guides/files.md
           - guides/chat-approvals.md
           - guides/money.md

@@ -81,9 +81,16 @@ class Access:
         labels = self._searched("view", label)
         return Page() if labels == [] else await self.client.audit(label=labels, **filters)
 
-    async def conversation(self, id: str, label: str | None = None) -> list[Message]:
+    async def conversation(
+        self, id: str, label: str | None = None, *, before: str | None = None
+    ) -> list[Message]:
         label = self._chosen("view", label)
-        return await self.client.conversation(self._conversation_id(id, label, "view"))
+        id = self._conversation_id(id, label, "view")
+        return await self.client.conversation(id, before=before)
+
+    async def open_run(self, conversation_id: str) -> Run[Any] | None:
+        label = self._chosen("view", None)
+        return await self.client.open_run(self._conversation_id(conversation_id, label, "view"))
 
     async def start(
         self, agent: str, input: str | None, *, long_lived: bool = False, **options: Any

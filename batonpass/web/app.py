@@ -7,7 +7,8 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from batonpass import Client, ConfigError
-from batonpass.web import api, codec
+from batonpass.web import api, codec, protocols
+from batonpass.web.chats import ChatsFunction, Offered, listed
 from batonpass.web.errors import error_response
 from batonpass.web.grants import EVERYTHING, Grant, GrantsFunction
 from batonpass.web.guard import Guard, origin_of
@@ -24,6 +25,7 @@ def create_app(
     *,
     sign_in: SignIn | Sequence[SignIn] | None = None,
     grants: GrantsFunction | None = None,
+    chats: Offered | ChatsFunction = None,
     origins: Sequence[str] = (),
     temporal_ui: str | None = None,
     max_body_bytes: int = 16 * 2**20,
@@ -37,6 +39,8 @@ def create_app(
         sign_in: One way to sign in, or several to try in order. Without any, only this machine
             is served.
         grants: Is given the `Identity` at each request, and returns a `Grant`, a list or None.
+        chats: The agents with which anyone who is signed in may chat, even with no grant: a `Chat`,
+            a list, or a function that is given the `Identity` and returns these or None.
         origins: Other sites whose pages may call this app, with the person's cookies.
         temporal_ui: The address of the Temporal UI, for links and for the codec server.
         max_body_bytes: The size of a request's body.
@@ -57,6 +61,7 @@ def create_app(
         given_client=client,
         sign_ins=sign_ins,
         grants=grants or _grant_everything,
+        chats=chats if callable(chats) else listed(chats),
         origins=origins,
         temporal_ui=temporal_ui and temporal_ui.rstrip("/"),
         codec_origins=codec_origins,
@@ -67,6 +72,7 @@ def create_app(
 
     app.get("/health", include_in_schema=False)(_health)
     app.include_router(api.router)
+    app.include_router(protocols.router)
     app.include_router(codec.router)
     add_pages(app)
 

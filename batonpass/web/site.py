@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from batonpass import BatonpassError, Client, ConfigError
+from batonpass.web.chats import Chat, ChatsFunction, Offered, listed
 from batonpass.web.grants import Grant, GrantsFunction
 from batonpass.web.problems import Problem, logger, temporal_is_down
 from batonpass.web.sign_in.identity import Identity, SignIn
@@ -25,6 +26,7 @@ class Site:
     given_client: Client | None
     sign_ins: Sequence[SignIn]
     grants: GrantsFunction
+    chats: Offered | ChatsFunction
     origins: Sequence[str]
     """The other sites whose pages may call this one."""
     temporal_ui: str | None
@@ -73,6 +75,9 @@ class Site:
         if not all(isinstance(each, Grant) for each in grants):
             raise ConfigError("The grants function must return a Grant, a list of them or None.")
         return grants
+
+    async def chats_of(self, identity: Identity) -> list[Chat]:
+        return listed(await _call(self.chats, identity) if callable(self.chats) else self.chats)
 
     @contextmanager
     def stream_for(self, identity: Identity) -> Iterator[None]:
