@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from batonpass import Agent, Budget, ToolContext, ask_person, tool
+from batonpass import Agent, Approvers, Budget, ToolContext, ask_person, tool
 from batonpass.testing import ScriptedModel, call
 from tests.waiting import eventually, requests
 
@@ -16,8 +16,8 @@ def label(run_id):
     return run_id.replace("-", "")
 
 
-def browser(site, id):
-    http = site.as_(id)
+def browser(site, id, *groups):
+    http = site.as_(id, *groups)
     http.headers["Accept"], http.follow_redirects = "text/html", True
     return http
 
@@ -177,3 +177,37 @@ async def test_an_operator_starts_a_run_once_with_a_file_and_raises_its_limit(se
             assert (await http.post(f"/retry?id={run_id}", data=form)).status_code == status
         assert (await run.result()).output == "Finished."
     assert len(model.requests) == 2
+
+
+async def test_only_approvers_get_the_form_and_an_edit_leads_to_the_new_request(
+    serve, web, signing_key, label
+):
+    @tool(needs_approval=True, approvers=Approvers(groups=["finance"], quorum=2))
+    def pay(amount: int) -> str:
+        """Pay."""
+        return "Paid."
+
+    model = ScriptedModel({"Clerk": [call("pay", amount=9), "Finished."]})
+    async with serve(Agent("Clerk", tools=[pay]), model=model) as client, web(client) as site:
+        run = await client.start("Clerk", "Go", label=label)
+        [request] = await run.wait()
+        url, outsider = request.link(site.url), browser(site, f"{label}-approver-1")
+        editor = browser(site, f"{label}-approver-2", "finance")
+
+        async def is_listed():
+            return request.id in (await editor.get("/")).text
+
+        await eventually(is_listed)
+        assert request.id not in (await outsider.get("/")).text
+        assert request.id in (await outsider.get("/?whose=all")).text
+        page = (await outsider.get(url)).text
+        assert "which is for group finance" in page and "<textarea" not in page
+
+        form = {"action": "yes", "field-0": "5"}
+        review = (await editor.post(url, data=form)).text
+        confirmed = review.partition('name="confirmed" value="')[2][:64]
+        await editor.post(url, data=form | {"confirmed": confirmed})
+        [edited] = await run.wait(besides=[request.id])
+        page = (await editor.get(url)).text
+        assert "Changed by you" in page and f'id="request-{edited.id}"' in page
+        assert "Your yes is counted" in (await editor.get(edited.link(site.url))).text
