@@ -347,3 +347,27 @@ async def test_it_is_off_by_default_and_takes_in_a_request_that_was_already_open
         await approve(run, request, BO)
         await run.result()
         assert await trail(client, run) == [ASKED, BY_ANA, BY_BO, APPROVED, PAID]
+
+
+async def test_a_background_task_is_cancelled_while_its_approved_job_is_out(serve):
+    @tool(approvers=TWO)
+    def pay(amount: int, ctx: ToolContext):
+        return ctx.defer("transfer", expires_in=3600)
+
+    lines = [call("Clerk", input="go"), "Asked.", call("cancel_task", task_id="task-1"), "Stopped."]
+    model = ScriptedModel({"Chat": lines, "Clerk": [call("pay", amount=5)]})
+    chat = Agent("Chat", subagents=[clerk(pay).delegate(background=True)])
+    async with serve(chat, model=model, audit=True) as client:
+        run = await client.start("Chat", "go")
+        [request] = await requests(run, 1)
+        await approve(run, request, ANA, BO)
+
+        async def has_job():
+            has_answered = (await run.status()).output == "Asked."
+            return has_answered and (await client.get(request.run_id).status()).deferred
+
+        await eventually(has_job)
+        await run.send("Never mind")
+        assert [task.status for task in (await run.result()).tasks] == ["cancelled"]
+        outcomes = [("outcome", status, ["ana", "bo"]) for status in ("deferred", "unknown")]
+        assert await trail(client, run) == [ASKED, BY_ANA, BY_BO, APPROVED, *outcomes]
