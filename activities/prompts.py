@@ -2,7 +2,7 @@
 
 import time
 
-from batonpass.agents.model import ModelRequest
+from batonpass.agents.model import ModelRequest, ToolSpec
 from batonpass.store import Store
 from batonpass.types.prompts import Prompt
 
@@ -11,11 +11,16 @@ RENEW_SECONDS = 600
 """A prompt is put again after this long, since `prune` may have deleted it with its last run."""
 
 
-def prompt_of(request: ModelRequest) -> Prompt:
+def prompt_of(request: ModelRequest, offered: list[ToolSpec], whole: list[ToolSpec]) -> Prompt:
+    """Our own tools gain a parameter once a run has an artifact, which is no change to the agent.
+
+    So each of those `offered` is recorded in its `whole` form, unless a hook has replaced it.
+    """
+    wholes = {id(spec): its_whole for spec, its_whole in zip(offered, whole, strict=True)}
     # Not validated: a tool's schema may be nested more deeply than a payload may be.
     return Prompt.model_construct(
         instructions=request.instructions,
-        tools=[vars(spec) for spec in request.tools],
+        tools=[vars(wholes.get(id(spec), spec)) for spec in request.tools],
         output_schema=request.output_schema,
     )
 

@@ -110,8 +110,10 @@ async def _turn(model: ModelCaller, turn: TurnInput, attempt: Attempt) -> TurnRe
     )
     if cut := cuts.for_size(transcript, view, request, agent.compact_at):
         return await compact(model, request, turn, transcript, cut)
+    offered = list(request.tools)
     sent = await before_turn(loaded, ctx, request)
-    prompt, kept = prompt_of(sent), model.runtime.kept_prompts
+    whole = loaded.specs(actions, ctx, Held(artifacts=True, files=True))
+    prompt, kept = prompt_of(sent, offered, whole), model.runtime.kept_prompts
     prompt_key = await kept.keep(prompt) if kept else None
     try:
         reply = await _complete(model, sent, transcript)

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from rich.console import Console
 
-from batonpass import Agent, tool
+from batonpass import Agent, ToolContext, tool
 from batonpass.cli.render.drawing import draw
 from batonpass.testing import ScriptedModel, call
 from batonpass.tree import Tree
@@ -35,3 +35,16 @@ async def test_a_deploy_during_a_run_shows_and_each_prompt_can_be_read(serve):
     [said] = (row for row in rows if "have changed" in row)
     assert f"{first.prompt} → {second.prompt}" in said
     assert "turn 2" in rows[rows.index(said) + 1]
+
+
+async def test_a_runs_first_artifact_is_no_change_of_prompt(serve):
+    @tool
+    def save(ctx: ToolContext) -> None:
+        ctx.artifacts.write("note", "text")
+
+    model = ScriptedModel({"Lead": [call("save"), "Done."]})
+    lead = Agent("Lead", tools=[save], subagents=[Agent("Other").bidirectional])
+    async with serve(lead, model=model) as client:
+        run = await client.start("Lead", "Go.")
+        first, second = [each.prompt async for each in run.events() if each.type == "turn_ended"]
+    assert model.requests[0].tools != model.requests[1].tools and first == second
