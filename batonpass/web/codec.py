@@ -13,6 +13,7 @@ from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 
+from batonpass.types.redaction import redact
 from batonpass.web.access import Caller
 from batonpass.web.problems import Problem
 from batonpass.web.site import CODEC_FOLDER, path_of
@@ -68,7 +69,8 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # A user's own codec may raise anything.
-        raise Problem(422, "unreadable", f"A payload cannot be converted: {error}") from None
+        message = f"A payload cannot be converted: {redact(str(error))}"
+        raise Problem(422, "unreadable", message) from None
 
 
 class CodecCors(CORSMiddleware):

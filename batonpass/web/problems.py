@@ -11,6 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass import BatonpassError, ConfigError, NoWorker, Refused, RunNotFound
 from batonpass.store import StoreUnavailable
+from batonpass.types.redaction import redact, redacted_traceback
 
 logger = logging.getLogger("batonpass.web")
 
@@ -73,10 +74,10 @@ def problem_of(error: Exception, *, reading: bool = False) -> Problem:
         case RPCError():
             return Problem(502, "temporal_refused", f"Temporal refused: {error.message}")
         case BatonpassError():
-            logger.error("%s", error)
+            logger.error("%s", cause := redact(str(error)))
             code = "misconfigured" if isinstance(error, ConfigError) else "failed"
-            return Problem(500, code, str(error))
-    logger.error("A request failed.", exc_info=error)
+            return Problem(500, code, cause)
+    logger.error("A request failed.\n%s", redacted_traceback(error))
     return Problem(500, "internal", "Something went wrong here. The server's log has the cause.")
 
 

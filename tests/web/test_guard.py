@@ -64,12 +64,15 @@ async def test_a_body_is_limited_whether_or_not_it_states_its_length(web):
 
 
 async def test_a_fault_in_the_grants_gives_no_access_and_shows_nothing(caplog):
+    password = "hunter2"
+
     def grants(identity):
-        raise RuntimeError("the password is hunter2")
+        raise RuntimeError(f"no reply from postgresql://app:{password}@people/staff")
 
     app = create_app(sign_in=lambda request: Identity("ana"), grants=grants)
     reply = await in_process(app).get("/api/requests")
-    assert reply.status_code == 500 and "hunter2" not in reply.text and "hunter2" in caplog.text
+    assert reply.status_code == 500 and "people/staff" not in reply.text
+    assert "people/staff" in caplog.text and password not in caplog.text
 
 
 @pytest.mark.parametrize(
