@@ -34,6 +34,12 @@ class Access:
         labels = self.labels(role)
         return labels is None or label in labels
 
+    def check_may_set(self, option: str) -> None:
+        """For an option with which a tenant could pose as another, or lift its own limits."""
+        if self.labels("operate") is not None:
+            message = f"Setting {option} needs the role operate, for all labels."
+            raise Problem(403, "forbidden", message)
+
     async def run(self, id: str, role: Role = "view") -> Run[Any]:
         """The run or child: 404 unless the person may see it, and 403 if they lack the role."""
         return (await self.run_with_origin(id, role))[0]
@@ -113,6 +119,9 @@ class Access:
         label = self._chosen("operate", options.get("label"))
         conversation = options.get("conversation_id")
         conversation = conversation and self._conversation_id(conversation, label, "operate")
+        if self.labels("operate") is not None:
+            # Runs that name no user share their agent's memory, whatever their labels.
+            options = {"user": self.identity.id} | options
         return options | {"label": label, "conversation_id": conversation}
 
     def _conversation_id(self, id: str, label: str | None, role: Role) -> str:

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from batonpass import File
+from batonpass import Budget, File
 from batonpass.web import Grant
 from tests.waiting import eventually
 from tests.web.shop import AGENTS, new_label, script
@@ -176,6 +176,25 @@ async def test_a_tenant_cannot_start_a_run_that_poses_as_anothers(serve, web):
         assert (await http.post("/api/runs", json=body | {"artifacts": stolen})).status_code == 422
         assert "label" in (await site.as_(f"{a}+{b}-operator").post("/api/runs", json=body)).text
 
-        started = await http.post("/api/runs", json=body | {"user": f"{a}-operator"})
-        origin = await client.get(started.json()["id"]).origin()
-        assert (origin.label, origin.user) == (a, f"{a}-operator")
+        # With no user, a run would have the memory that other tenants' runs have.
+        for path, sent in [
+            ("/api/runs", body),
+            ("/api/runs", body | {"user": f"{a}-operator"}),
+            ("/api/conversations/c1", {"agent": "Chat", "text": "Hello"}),
+        ]:
+            origin = await client.get((await http.post(path, json=sent)).json()["id"]).origin()
+            assert (origin.label, origin.user) == (a, f"{a}-operator")
+
+
+async def test_a_tenant_cannot_raise_a_limit_by_the_api_or_the_page(serve, web):
+    a = new_label()
+    async with serve(*AGENTS, model=script()) as client, web(client) as site:
+        run = await client.start("Checker", "Go", label=a, budget=Budget(max_turns=1))
+        await run.deliver("check-1", "Passed")
+        assert (await run.result()).status == "incomplete"
+        http, page = site.as_(f"{a}-operator"), f"/run?id={run.id}"
+        body, form = {"budget": {"max_turns": 9}}, {"limit": "max_turns", "amount": "9"}
+        assert (await http.post(f"/api/runs/{run.id}/retry", json=body)).status_code == 403
+        assert (await http.post(f"/retry?id={run.id}", data=form)).status_code == 403
+        assert "Raise the limit" not in (await http.get(page)).text
+        assert "Raise the limit" in (await site.as_("all-operator").get(page)).text

@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from batonpass import Budget, File
 from batonpass.web.access import Access
-from batonpass.web.problems import Problem
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Text = Annotated[str, Field(max_length=100_000)]
@@ -53,7 +52,7 @@ class RunOptions(Body):
     group: Name | None = None
     stream: StrictBool = False
     user: Name | None = None
-    """Any but the caller's own id needs a grant for all labels, as do the fields below."""
+    """Without a grant for all labels, it is the caller's own id. The fields below need one."""
     metadata: dict[str, Any] | None = None
     budget: Budget | None = None
     priority: int | None = Field(default=None, ge=1, le=5, strict=True)
@@ -69,8 +68,7 @@ class RunId(Body):
 def allowed_options(access: Access, body: Body) -> dict[str, Any]:
     """The fields that are set. Raises 403 for one that the caller may not set."""
     options = {name: value for name, value in body if value is not None}
-    for name in FOR_ALL_LABELS if access.labels("operate") is not None else ():
+    for name in FOR_ALL_LABELS:
         if name in options and (name, options[name]) != ("user", access.identity.id):
-            message = f"Setting {name} needs the role operate, for all labels."
-            raise Problem(403, "forbidden", message)
+            access.check_may_set(name)
     return options

@@ -71,7 +71,10 @@ async def cancel(access: Caller, id: str) -> Response:
 
 @router.post("/retry")
 async def retry(posted: Posted, access: Caller, id: str) -> Response:
-    await (await access.run(id, "operate")).retry(budget=_budget(posted), if_moved_on="refuse")
+    run, budget = await access.run(id, "operate"), _budget(posted)
+    if budget is not None:
+        access.check_may_set("budget")
+    await run.retry(budget=budget, if_moved_on="refuse")
     return redirect("run", id=id)
 
 

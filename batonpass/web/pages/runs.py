@@ -76,5 +76,6 @@ async def _root(http: HttpRequest, access: Access, id: str) -> tuple[Run[Any], d
         "id": run.id,
         "label": origin.label,
         "can_operate": access.may("operate", origin.label),
+        "can_raise_limits": access.labels("operate") is None,
         "in_temporal": ui and f"{ui}/namespaces/{namespace}/workflows/{workflow}",
     }
