@@ -81,17 +81,17 @@ async def run_ag_ui(
     for asked, fields in answers:
         if fields is not CANCELLED:
             await conversation.answer(asked, **fields)
-    unread, older = None, 0
+    unread = None
     last = body.messages[-1] if body.messages else None
     if last and last.role == "user" and not last.id.startswith(OUR_IDS):
         text, files = _content(last)
-        older = await conversation.say(last.id, text, files)
+        await conversation.say(last.id, text, files)
         unread, wait_for_tasks = Said(last.id, text, [each["name"] for each in files]), False
     # After the message, so that the agent does not take a turn without it.
     for asked, fields in answers:
         if fields is CANCELLED:
             await conversation.answer(asked, **fields)
-    window = Window(conversation, await conversation.earlier_items(), unread, older)
+    window = Window(conversation, await conversation.earlier_items(), unread)
     window.keep_ids(each.id for each in body.messages)
     ids = {"threadId": body.thread_id, "runId": body.run_id}
 
@@ -155,10 +155,10 @@ class Window:
     """Turns the view into the events that the browser lacks."""
 
     def __init__(
-        self, conversation: Conversation, earlier: list[Item], unread: Said | None, older: int
+        self, conversation: Conversation, earlier: list[Item], unread: Said | None
     ) -> None:
         self._conversation, self._view, self._earlier = conversation, conversation.view, earlier
-        self._unread, self._older = unread, older
+        self._unread = unread
         self._sent: dict[str, int] | None = None
         """For each item, how many characters of a text the browser has, or 1 for a step's end."""
         self._open_text: Text | None = None
@@ -179,7 +179,7 @@ class Window:
             yield {"type": "TEXT_MESSAGE_END", "messageId": self._message_id(self._open_text)}
             self._message_ids[self._open_text.id] = f"{self._open_text.id}~{uuid.uuid4().hex[:8]}"
             self._open_text = self._sent = None
-        if self._unread and len(self._view.said) > self._older:
+        if self._conversation.has_read:
             self._unread = None
         if self._sent is None or any(each.id not in self._sent for each in self._view.said):
             yield self._snapshot()
@@ -193,9 +193,6 @@ class Window:
             yield {"type": "CUSTOM", "name": "waiting", "value": {"staff": self._waits_for_staff}}
 
     def end(self, ids: dict[str, str]) -> Iterator[Event]:
-        if self._unread and self._view.said and self._view.said[-1].text == self._unread.text:
-            self._unread = None  # It was a repeat.
-            yield self._snapshot()
         outcome: dict[str, Any] = {"type": "success"}
         asking = self._conversation.asking
         if interrupts := [self._interrupt(step, step.request) for step in asking if step.request]:

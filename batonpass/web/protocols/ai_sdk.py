@@ -74,8 +74,8 @@ async def send_ui_message(request: HttpRequest, agent: str, body: ChatRequest) -
         raise Problem(422, "invalid", "A message that was sent cannot be changed. Send a new one.")
     text = "\n\n".join(part.text for part in message.parts if part.type == "text")
     files = [_file(part) for part in message.parts if part.type == "file"]
-    older = await conversation.say(message.id, text, files)
-    return _stream(request, conversation, Reply(conversation, older=older))
+    await conversation.say(message.id, text, files)
+    return _stream(request, conversation, Reply(conversation))
 
 
 @router.get("/{id:path}/stream", response_class=Response)
@@ -179,10 +179,8 @@ def _stream(
 class Reply:
     """Turns the view into the chunks that the browser lacks for one assistant message."""
 
-    def __init__(
-        self, conversation: Conversation, *, older: int = 0, continued: UIMessage | None = None
-    ) -> None:
-        self._conversation, self._view, self._older = conversation, conversation.view, older
+    def __init__(self, conversation: Conversation, *, continued: UIMessage | None = None) -> None:
+        self._conversation, self._view = conversation, conversation.view
         self._id = continued.id if continued else None
         self._has_started = False
         self._waits_for_staff = False
@@ -203,11 +201,11 @@ class Reply:
         """Whether the agent has gone on to a later message, whose sender has a stream for it."""
         return self._id is not None and len(self._view.said) > self._said
 
-    def news(self, *, at_end: bool = False) -> Iterator[Chunk]:
+    def news(self) -> Iterator[Chunk]:
         if self._open_text and not any(item is self._open_text for item in self._view.items):
             self._open_text = None
             yield {"type": "reset-step"}
-        for item in self._items(at_end):
+        for item in self._items():
             for chunk in self._text(item) if isinstance(item, Text) else self._step(item):
                 yield from self._start()
                 yield chunk
@@ -220,8 +218,8 @@ class Reply:
             yield {"type": "data-waiting", "data": data, "transient": True}
 
     def end(self) -> Iterator[Chunk]:
-        yield from self.news(at_end=True)
-        own = {item.id for item in self._items(at_end=True)}
+        yield from self.news()
+        own = {item.id for item in self._items()}
         asking = [step for step in self._conversation.asking if step.id in own]
         if asking:
             yield from self._start()
@@ -255,13 +253,12 @@ class Reply:
             self._has_started = True
             yield {"type": "start", "messageId": self._id}
 
-    def _items(self, at_end: bool) -> Sequence[Text | Step]:
+    def _items(self) -> Sequence[Text | Step]:
         said = self._view.said
         if self._id is not None:
             items = (item for item in self._view.items if item.id not in self._elsewhere)
             return [item for item in items if not isinstance(item, Said)]
-        # If no new message has come by the end, this one was a repeat, and gets its reply again.
-        if len(said) > self._older or (said and at_end):
+        if said and self._conversation.has_read:
             return self._items_of(_reply_id(said[-1].id))
         return []
 

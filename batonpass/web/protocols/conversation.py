@@ -41,6 +41,7 @@ class Conversation:
     run: Run[Any] | None = None
     view: View = field(init=False)
     """Of `run`. It is empty if there is none."""
+    _message_id: str | None = None
     _answered: set[str] = field(default_factory=set)
 
     @classmethod
@@ -64,8 +65,7 @@ class Conversation:
         messages = await self.access.conversation(self.id, before=self.run.id if self.run else None)
         return stored_items(self.chat, messages)
 
-    async def say(self, id: str, text: str, files: Sequence[dict[str, str]]) -> int:
-        """Gives how many messages the view has that are older than this one."""
+    async def say(self, id: str, text: str, files: Sequence[dict[str, str]]) -> None:
         if files and not self.chat.files:
             raise Problem(422, "invalid", "This chat takes no files.")
         if not (text.strip() or files):
@@ -74,11 +74,12 @@ class Conversation:
             checked = [File.model_validate(each) for each in files]
         except ValidationError as error:
             raise Problem(422, "invalid", f"file: {describe_invalid(error.errors())}") from None
+        self._message_id = hashlib.sha256(id.encode(errors="replace")).hexdigest()
         run = await self.access.say(
             self.chat.agent,
             text,
             conversation_id=self.id,
-            id=hashlib.sha256(id.encode(errors="replace")).hexdigest(),
+            id=self._message_id,
             files=checked,
             user=self.access.identity.id,
             label=self.chat.label,
@@ -88,16 +89,20 @@ class Conversation:
         )
         if not self.run or self.run.id != run.id:
             self._turn_to(run)
-        elif self._unanswered():
+        elif self._unanswered() and not self.has_read:
             # The agent would read no message until these are settled.
             status = None
             with suppress(NoWorker):
                 status = await run.status()
-            is_repeat = status is not None and not status.unread
             for request in self._unanswered():
-                if _holds_up(request, status) and not is_repeat:
+                if _holds_up(request, status):
                     await self.answer(request, ok=False, reason=WROTE_INSTEAD)
-        return len(self.view.said)
+
+    @property
+    def has_read(self) -> bool:
+        """Whether the view has the message that was given to `say`, if one was."""
+        ids = (each.message_id for each in self.view.said)
+        return self._message_id is None or self._message_id in ids
 
     def request(self, id: str) -> Request | None:
         """The open request that the customer may answer. None if it is not open any more."""
@@ -190,7 +195,9 @@ class Conversation:
                     if self._is_customers_turn(status := await run.status(), turns):
                         return status
             try:
-                await asyncio.wait_for(news.wait(), pause)
+                # Not `wait_for`, which in Python 3.11 loses a cancellation that comes with news.
+                async with asyncio.timeout(pause):
+                    await news.wait()
                 pause = FIRST_LOOK_SECONDS
             except TimeoutError:
                 pause = min(pause * 2, LAST_LOOK_SECONDS)

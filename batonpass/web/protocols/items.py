@@ -19,6 +19,8 @@ class Said:
     id: str
     text: str
     files: list[str]
+    message_id: str | None = None
+    """The `id` with which it was said."""
 
 
 @dataclass

@@ -67,9 +67,9 @@ class View:
             case events.Started() if is_root:
                 self.ending = None
                 if event.input or event.files:
-                    self._say(event.input or "", event.files)
+                    self._say(event.input or "", event.files, event.message_id)
             case events.MessageRead(by=None) if is_root:
-                self._say(event.text, event.files)
+                self._say(event.text, event.files, event.message_id)
             case events.TurnStarted():
                 self._end_calls(event.run_id, went_on=True)
                 self.turns += is_root
@@ -110,9 +110,9 @@ class View:
         """For an agent at rest. No event ends a call that was interrupted while it waited."""
         self._end_calls(self.run_id, went_on=False)
 
-    def _say(self, text: str, files: Sequence[Attachment]) -> None:
+    def _say(self, text: str, files: Sequence[Attachment], message_id: str | None) -> None:
         id = _id(self.run_id, "said", len(self.said))
-        self.items.append(Said(id, text, [file.name for file in files]))
+        self.items.append(Said(id, text, [file.name for file in files], message_id))
 
     def _write(self, event: events.TextDelta) -> None:
         if not self._draft:

@@ -136,11 +136,11 @@ async def test_the_customer_approves_and_rejects_after_a_reload_and_answers_a_qu
 
 
 async def test_a_message_in_the_place_of_an_approval_rejects_the_call(chatting):
-    model = ScriptedModel({"Shop": [call("cancel", order=1), lambda r: r.messages[-2].text, "Ok."]})
+    model = ScriptedModel({"Shop": [call("cancel", order=1), "Kept."]})
     async with chatting(Agent("Shop", tools=[cancel]), model, approvals=["cancel"]) as window:
         await window.say("Cancel")
         lines = await window.say("No, keep it")
-        assert "> No, keep it" in lines and not window.state.get("error")
+        assert lines[-2:] == ["> No, keep it", "Kept."] and not window.state.get("error")
         results = [each for each in model.requests[-1].messages if each.role == "tool"]
         assert "did not run" in results[0].text
 
