@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
 from typing import Any
 
 import anyio
@@ -11,9 +11,9 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from batonpass.web.grants import Grant
 from batonpass.web.guard import IDENTITY
-from batonpass.web.problems import Problem, problem_of
+from batonpass.web.problems import problem_of
+from batonpass.web.sign_in.identity import Identity
 from batonpass.web.site import site_of
 
 RECHECK_SECONDS = 30
@@ -25,12 +25,20 @@ Messages = AsyncGenerator[dict[str, Any], None]
 
 
 class EventStream(EventSourceResponse):
-    """Return one from a route. If `messages` raises, the last event is named `problem`."""
+    """Return one from a route. If `messages` raises, the last event is named `problem`.
+
+    It ends once `allowed` gives something else for the person. By default that is their grants.
+    """
 
     def __init__(
-        self, request: Request, messages: Messages, headers: Mapping[str, str] | None = None
+        self,
+        request: Request,
+        messages: Messages,
+        headers: Mapping[str, str] | None = None,
+        allowed: Callable[[Identity], Awaitable[object]] | None = None,
     ) -> None:
         self._request, self._messages = request, messages
+        self._allowed = allowed or site_of(request).grants_of
         super().__init__(
             _ending_in_problem(messages),
             headers=headers,
@@ -41,15 +49,15 @@ class EventStream(EventSourceResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         site, identity = site_of(self._request), self._request.scope[IDENTITY]
         async with aclosing(self._messages):
-            grants = await site.grants_of(identity)
+            at_start = await self._allowed(identity)
             with site.stream_for(identity):
-                await self._send_while_allowed(grants, scope, receive, send)
+                await self._send_while_allowed(at_start, scope, receive, send)
 
     async def _send_while_allowed(
-        self, grants: list[Grant], scope: Scope, receive: Receive, send: Send
+        self, at_start: object, scope: Scope, receive: Receive, send: Send
     ) -> None:
         sending = asyncio.create_task(super().__call__(scope, receive, send))
-        watching = asyncio.create_task(self._until_access_changes(grants))
+        watching = asyncio.create_task(self._until_access_changes(at_start))
         try:
             done, _ = await asyncio.wait([sending, watching], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -62,14 +70,16 @@ class EventStream(EventSourceResponse):
         if sending not in done:
             await send({"type": "http.response.body", "body": b""})
 
-    async def _until_access_changes(self, grants: list[Grant]) -> None:
-        """Returns once the sign-in has expired or the grants differ. The viewer may reconnect."""
+    async def _until_access_changes(self, at_start: object) -> None:
+        """Also returns if the sign-in has expired, or the check fails. The viewer may reconnect."""
         site = site_of(self._request)
-        with suppress(Problem):
+        try:
             while True:
                 await asyncio.sleep(RECHECK_SECONDS)
-                if await site.grants_of(await site.identify(self._request)) != grants:
+                if await self._allowed(await site.identify(self._request)) != at_start:
                     return
+        except Exception as error:
+            problem_of(error)  # It logs a fault, without the credentials that the server would log.
 
 
 async def _ending_in_problem(messages: Messages) -> Messages:

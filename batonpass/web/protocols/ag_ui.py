@@ -109,7 +109,7 @@ async def run_ag_ui(
         for event in last:
             yield {"data": json.dumps(event)}
 
-    return EventStream(request, messages())
+    return EventStream(request, messages(), allowed=conversation.is_offered)
 
 
 @router.post("/{id:path}/stop", status_code=204)

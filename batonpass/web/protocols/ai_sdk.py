@@ -173,7 +173,8 @@ def _stream(
             yield {"data": json.dumps(chunk)}
         yield {"data": "[DONE]"}
 
-    return EventStream(request, messages(), {"x-vercel-ai-ui-message-stream": "v1"})
+    headers = {"x-vercel-ai-ui-message-stream": "v1"}
+    return EventStream(request, messages(), headers, conversation.is_offered)
 
 
 class Reply:

@@ -21,7 +21,8 @@ from batonpass.web.grants import ROLES, Grant
 from batonpass.web.problems import Problem, describe_invalid
 from batonpass.web.protocols.items import Item, Step, stored_items
 from batonpass.web.protocols.view import View
-from batonpass.web.site import site_of
+from batonpass.web.sign_in.identity import Identity
+from batonpass.web.site import Site, site_of
 
 WAIT_FOR_TASKS = "X-Wait-For-Tasks"
 """With this header, a stream that resumes an agent at rest stays open for its next reply."""
@@ -38,6 +39,7 @@ class Conversation:
     """The app's own, for the chat's label. The customer has none."""
     chat: Chat
     id: str
+    site: Site
     run: Run[Any] | None = None
     view: View = field(init=False)
     """Of `run`. It is empty if there is none."""
@@ -55,10 +57,16 @@ class Conversation:
             roles=ROLES, labels=[chat.label] if chat.label else [], all_labels=not chat.label
         )
         digest = hashlib.sha256(json.dumps([identity.id, agent, thread_id]).encode()).hexdigest()
-        self = cls(Access(await site.client(), identity, [grant]), chat, f"chat-{digest[:40]}")
+        access = Access(await site.client(), identity, [grant])
+        self = cls(access, chat, f"chat-{digest[:40]}", site)
         self._turn_to(await self.access.open_run(self.id))
         await self._catch_up()
         return self
+
+    async def is_offered(self, identity: Identity) -> bool:
+        """Whether the app still lets this person have the chat. An open stream asks again."""
+        offered = await self.site.chats_of(identity)
+        return (self.chat.agent, self.chat.label) in [(each.agent, each.label) for each in offered]
 
     async def earlier_items(self) -> list[Item]:
         """Those that come before the view's."""

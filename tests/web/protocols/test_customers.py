@@ -6,7 +6,7 @@ import pytest
 
 from batonpass import Agent, ConfigError, tool
 from batonpass.testing import ScriptedModel, call
-from batonpass.web import Chat, create_app
+from batonpass.web import Chat, create_app, streams
 
 AI_SDK, AG_UI = "/api/chat/Shop/ai-sdk", "/api/chat/Shop/ag-ui"
 
@@ -109,3 +109,34 @@ async def test_only_its_own_customer_answers_a_request_and_edits_only_if_allowed
 def test_a_mistake_in_the_offer_is_refused_at_once(mistake):
     with pytest.raises(ConfigError):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (AI_SDK, {"id": "c", "messages": [user("Hi")]}),
+        (AG_UI, {"threadId": "c", "runId": "r", "messages": [user("Hi") | {"content": "Hi"}]}),
+    ],
+)
+async def test_a_stream_ends_with_the_offer_and_asks_for_no_grant(
+    serve, web, monkeypatch, run_id, path, body
+):
+    @tool(needs_approval=True)
+    def refund() -> str:
+        return "Paid."
+
+    def staff_only(identity):
+        return identity.claims["team"]
+
+    monkeypatch.setattr(streams, "RECHECK_SECONDS", 0.05)
+    offered, model = [Chat("Shop", label=run_id)], ScriptedModel({"Shop": [call("refund")]})
+    async with (
+        serve(Agent("Shop", tools=[refund]), model=model) as client,
+        web(client, chats=lambda identity: offered, grants=staff_only) as site,
+        site.as_("kim").stream("POST", path, json=body) as reply,
+    ):
+        assert reply.status_code == 200
+        async for line in reply.aiter_lines():
+            if '"staff": true' in line:
+                offered.clear()
+        assert not offered
