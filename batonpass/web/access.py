@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fastapi import Depends
 from starlette.requests import Request as HttpRequest
 
-from batonpass import Client, ConfigError, NoWorker, Run, RunNotFound
+from batonpass import Client, ConfigError, Run, RunNotFound
 from batonpass.types import AuditEntry, Message, Page, Request, RunInfo, RunOrigin
 from batonpass.web.grants import Grant, Role, labels_for
 from batonpass.web.guard import IDENTITY
@@ -50,18 +50,20 @@ class Access:
             origin = await run.origin()
         except RunNotFound:
             raise no_run(id) from None
-        except NoWorker:
-            # Only a worker knows of a child that has no workflow. To say so admits to its parent.
-            try:
-                await self.run(id.rpartition("/")[0])
-            except Problem:
-                raise no_run(id) from None
-            raise
         except ConfigError as error:
             if self.labels() is None:
                 raise
             logger.error("The label of %r cannot be read. %s", id, error)
             raise no_run(id) from None
+        except Exception:
+            # A child that has no workflow is looked for in its parent, and an error from there
+            # would admit that the parent exists.
+            if parent := id.rpartition("/")[0]:
+                try:
+                    await self.run(parent)
+                except Problem:
+                    raise no_run(id) from None
+            raise
         if not self.may("view", origin.label):
             raise no_run(id)
         if not self.may(role, origin.label):

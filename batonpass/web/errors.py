@@ -7,13 +7,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from batonpass.web.problems import problem_of
-from batonpass.web.site import path_of, prefix_of, site_of
+from batonpass.web.problems import for_customer, problem_of
+from batonpass.web.site import CHAT_FOLDER, path_of, prefix_of, site_of
 
 
 async def error_response(request: Request, error: Exception) -> Response:
     site, path = site_of(request), path_of(request)
     problem = problem_of(error, reading=request.method == "GET")
+    if path.startswith(CHAT_FOLDER):
+        problem = for_customer(problem)
     wants_page = "text/html" in request.headers.get("accept", "")
     if wants_page and problem.status == 401 and site.has_sign_in_page and request.method == "GET":
         query = request.scope["query_string"].decode("latin-1")

@@ -81,6 +81,14 @@ def problem_of(error: Exception, *, reading: bool = False) -> Problem:
     return Problem(500, "internal", "Something went wrong here. The server's log has the cause.")
 
 
+def for_customer(problem: Problem) -> Problem:
+    """A fault on our side may name task queues, keys and servers, so only the log has its cause."""
+    if problem.status < 500:
+        return problem
+    logger.warning("A chat was told to try again: %s", problem.message)
+    return Problem(problem.status, problem.code, "The chat is not available. Try again later.")
+
+
 def temporal_is_down() -> Problem:
     message = "The Temporal server does not answer. Runs go on once it is back, so try again."
     return Problem(503, "temporal_unavailable", message)

@@ -18,6 +18,8 @@ from batonpass.web.problems import Problem, logger, temporal_is_down
 from batonpass.web.sign_in.identity import Identity, SignIn
 from batonpass.web.sign_in.loopback import Loopback
 
+MAX_CHATS_EACH = 10
+CHAT_FOLDER = "/api/chat/"
 CODEC_FOLDER = "/codec/"
 
 
@@ -37,6 +39,8 @@ class Site:
     max_streams_each: int
     open_streams: Counter[str] = field(default_factory=Counter)
     """How many streams each person has open in this process."""
+    open_chats: Counter[str] = field(default_factory=Counter)
+    """The streams of chats are counted apart, so that customers cannot crowd the staff out."""
     has_sign_in_page: bool = False
     """Whether `GET /sign-in` and `POST /sign-out` exist."""
     error_page: Callable[[Request, Problem], Response | Awaitable[Response]] | None = None
@@ -80,11 +84,12 @@ class Site:
         return listed(await _call(self.chats, identity) if callable(self.chats) else self.chats)
 
     @contextmanager
-    def stream_for(self, identity: Identity) -> Iterator[None]:
+    def stream_for(self, identity: Identity, *, is_chat: bool = False) -> Iterator[None]:
         """Count one more reply that stays open, or refuse it if a limit is reached."""
-        counts = self.open_streams
-        if counts[identity.id] >= self.max_streams_each:
-            message = f"You have {self.max_streams_each} streams open, which is the limit."
+        counts = self.open_chats if is_chat else self.open_streams
+        most = min(self.max_streams_each, MAX_CHATS_EACH) if is_chat else self.max_streams_each
+        if counts[identity.id] >= most:
+            message = f"You have {most} streams open, which is the limit."
             raise Problem(429, "too_many_streams", message)
         if counts.total() >= self.max_streams:
             message = f"This server has {self.max_streams} streams open, which is its limit."

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from batonpass.web.guard import IDENTITY
 from batonpass.web.problems import problem_of
 from batonpass.web.sign_in.identity import Identity
-from batonpass.web.site import site_of
+from batonpass.web.site import CHAT_FOLDER, path_of, site_of
 
 RECHECK_SECONDS = 30
 SEND_TIMEOUT_SECONDS = 60
@@ -50,7 +50,7 @@ class EventStream(EventSourceResponse):
         site, identity = site_of(self._request), self._request.scope[IDENTITY]
         async with aclosing(self._messages):
             at_start = await self._allowed(identity)
-            with site.stream_for(identity):
+            with site.stream_for(identity, is_chat=path_of(self._request).startswith(CHAT_FOLDER)):
                 await self._send_while_allowed(at_start, scope, receive, send)
 
     async def _send_while_allowed(

@@ -16,7 +16,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
 from batonpass.types import Request
-from batonpass.web.problems import Problem, describe_invalid, problem_of
+from batonpass.web.problems import Problem, describe_invalid, for_customer, problem_of
 from batonpass.web.protocols.conversation import FAILED, WAIT_FOR_TASKS, Conversation
 from batonpass.web.protocols.items import OUR_IDS, Item, Said, Step, Text, details_of
 from batonpass.web.streams import EventStream, Messages
@@ -104,7 +104,7 @@ async def run_ag_ui(
                         yield {"data": json.dumps(event)}
             last = list(window.end(ids))
         except Exception as error:
-            problem = problem_of(error)
+            problem = for_customer(problem_of(error))
             last = [{"type": "RUN_ERROR", "code": problem.code, "message": problem.message}]
         for event in last:
             yield {"data": json.dumps(event)}

@@ -15,7 +15,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
 from batonpass.types import Request
-from batonpass.web.problems import Problem, problem_of
+from batonpass.web.problems import Problem, for_customer, problem_of
 from batonpass.web.protocols.conversation import FAILED, WAIT_FOR_TASKS, Conversation
 from batonpass.web.protocols.items import Said, Step, Text, details_of
 from batonpass.web.streams import EventStream, Messages
@@ -168,7 +168,7 @@ def _stream(
                         break
             last = list(reply.end())
         except Exception as error:
-            last = [{"type": "error", "errorText": problem_of(error).message}]
+            last = [{"type": "error", "errorText": for_customer(problem_of(error)).message}]
         for chunk in last:
             yield {"data": json.dumps(chunk)}
         yield {"data": "[DONE]"}

@@ -6,7 +6,7 @@ import pytest
 
 from batonpass import Agent, ConfigError, tool
 from batonpass.testing import ScriptedModel, call
-from batonpass.web import Chat, create_app, streams
+from batonpass.web import Chat, Grant, create_app, streams
 
 AI_SDK, AG_UI = "/api/chat/Shop/ai-sdk", "/api/chat/Shop/ag-ui"
 
@@ -140,3 +140,32 @@ async def test_a_stream_ends_with_the_offer_and_asks_for_no_grant(
             if '"staff": true' in line:
                 offered.clear()
         assert not offered
+
+
+async def test_a_customer_neither_takes_the_staffs_streams_nor_reads_a_faults_cause(
+    serve, web, run_id
+):
+    @tool(needs_approval=True)
+    def refund() -> str:
+        return "Paid."
+
+    def chats(identity):
+        if identity.id == "unlucky":
+            raise ConfigError("the key for db.internal is wrong")
+        return Chat("Shop", label=run_id)
+
+    def grants(identity):
+        return Grant(labels=[run_id], roles=["view"])
+
+    model, body = ScriptedModel({"Shop": [call("refund")]}), {"id": "c", "messages": [user("Hi")]}
+    async with (
+        serve(Agent("Shop", tools=[refund]), model=model) as client,
+        web(client, chats=chats, grants=grants, max_streams=1) as site,
+        site.as_("kim").stream("POST", AI_SDK, json=body),
+    ):
+        assert (await site.as_("lee").post(AI_SDK, json=body)).status_code == 503
+        run = await client.spawn("Shop", label=run_id)
+        async with site.as_("ana").stream("GET", f"/api/runs/{run.id}/events") as reply:
+            assert reply.status_code == 200
+        fault = await site.as_("unlucky").post(AI_SDK, json=body)
+        assert fault.status_code == 500 and "db.internal" not in fault.text
