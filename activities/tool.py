@@ -91,7 +91,7 @@ async def _admit(
         attempt.note_not_started()
         raise retryable(cause, backoff(attempt.tries), "ToolUnavailable") from None
     tool, ctx = ready.tool, ready.ctx
-    # An attempt that kills its worker cannot count itself, so the next one does.
+    # An attempt that kills its worker cannot give up, so the next one does.
     is_used_up = ready.earlier_starts >= tool.policy.max_attempts
     if may_have_run and (is_used_up or not ready.is_idempotent):
         return WORKER_LOST

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from temporalio import activity
@@ -56,20 +57,29 @@ class ToolAttempt:
         """The tool was so when the model called it, and still is."""
         return self.call.idempotent and self.tool.policy.idempotent
 
-    @property
+    @cached_property
     def earlier_starts(self) -> int:
-        """How many attempts before this one may have started the tool."""
-        return self.attempt.tries - self.attempt.notes.get("unavailable", 0) - 1
+        """How many attempts before this one may have started the tool.
+
+        The first start is not announced, which saves a heartbeat. Each later one is, so that
+        attempts which Temporal gave to the open polls of a frozen worker do not count.
+        """
+        notes = self.attempt.notes
+        had_a_try = self.attempt.tries - notes.get("unavailable", 0) > 1
+        return max(notes.get("starts", 0), int(had_a_try))
 
     async def outcome(self, values: dict[str, Any]) -> ToolOutcome:
         """Raises a retryable error if another attempt is to be made."""
         policy, attempt = self.tool.policy, self.attempt
+        if self.earlier_starts:
+            attempt.note(starts=self.earlier_starts + 1)
         work = asyncio.create_task(self._run(values))
         ended = await _watch(work, self.tool.timeout) or work.result()
         if isinstance(ended, ToolOutcome):
             return ended
         if isinstance(ended, Unconfirmed):
-            attempt.note(unavailable=attempt.notes.get("unavailable", 0) + 1)
+            unavailable = attempt.notes.get("unavailable", 0) + 1
+            attempt.note(unavailable=unavailable, starts=self.earlier_starts)
             attempt.note_not_started()
             raise retryable(ended.cause, backoff(attempt.tries), "NotConfirmed")
         may_have_run = self._has_started or self.is_idempotent
@@ -127,10 +137,10 @@ class ToolAttempt:
         """Ask Temporal whether this attempt is still wanted. None means that it is.
 
         A worker that was frozen may hold an attempt that Temporal has given up, and that a person
-        has since rejected or had run again. Only an idempotent call that needed no approval may
-        start without a prompt yes.
+        has since rejected or had run again. Only the first start of an idempotent call that
+        needed no approval may do without a prompt yes.
         """
-        if self.is_idempotent and not self.ctx.approval:
+        if self.is_idempotent and not (self.ctx.approval or self.earlier_starts):
             return (
                 self._unconfirmed("it was given up") if await self.attempt.is_given_up() else None
             )

@@ -7,9 +7,11 @@ import sys
 
 import pytest
 from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 
-from batonpass import Agent, Hooks, ToolError, tool
+from batonpass import Agent, Client, Hooks, Plugin, ToolError, tool
 from batonpass.testing import ScriptedModel, call
+from batonpass.worker.serving import serving
 from tests.trees import histories, results
 from tests.waiting import eventually
 
@@ -112,6 +114,24 @@ async def test_a_frozen_worker_drops_repeatable_work_that_was_given_up(app, hook
     await run.result()
     await app.stop(worker)
     assert (app.folder / "starts").read_text().split() == ["turn", "tool", "turn"]
+
+
+async def test_attempts_that_a_frozen_worker_s_polls_took_leave_the_tool_a_start(serve, run_id):
+    @tool(idempotent=True, max_attempts=2, task_queue=run_id)
+    def look() -> str:
+        return "Found."
+
+    model = ScriptedModel({"A": [call("look"), lambda request: request.messages[-1].text]})
+    agent = Agent("A", tools=[look], model=model)
+    async with serve(agent, heartbeat_timeout=2) as client:
+        run = await client.start("A", "go")
+        poll = PollActivityTaskQueueRequest(namespace="default", task_queue={"name": run_id})
+        for attempt in (1, 2):
+            taken = await client.temporal.workflow_service.poll_activity_task_queue(poll)
+            assert taken.attempt == attempt
+        healthy = Client(client.temporal, run_id, client.store)
+        async with serving(healthy, Plugin([agent])):
+            assert (await run.result()).output == "Found."
 
 
 FATAL = """
