@@ -54,7 +54,7 @@ class Comparison:
                 return self._found.append(_difference("order", original, earlier.made))
 
     def differences(self, has_finished: Callable[[str], bool]) -> list[Difference]:
-        """A call of the original's is missing only if the trial's agent ran to its end."""
+        """A call of the original's is missing only if the trial's agent ended, or went past it."""
         missed = [each.made for each in self._unmatched if each.made.tool not in self._reads]
         extra = [each for each in self._found if isinstance(each, CallMade)]
         replaced: dict[int, CallMade] = {}
@@ -71,8 +71,19 @@ class Comparison:
             _replacement(replaced.get(id(each)), each) if isinstance(each, CallMade) else each
             for each in self._found
         ]
-        found += [_difference("missing", m, None) for m in missed if has_finished(m.run_id)]
+        skipped = [each.made for each in self._unmatched if self._was_skipped(each)]
+        missing = (m for m in missed if has_finished(m.run_id) or m in skipped)
+        found += [_difference("missing", m, None) for m in missing]
         return sorted(found, key=lambda each: not each.needs_approval)
+
+    def _was_skipped(self, record: RecordedAction) -> bool:
+        """Whether the trial has made a call that had to come after this one."""
+        return any(
+            later.made.run_id == record.made.run_id
+            and later.made.turn > record.made.turn
+            and not (_is_idempotent(later.step) and _is_idempotent(record.step))
+            for _, later in self._matched
+        )
 
 
 def changed_answer(original: Conduct, today: Conduct, *, every_answer: bool) -> Difference | None:
@@ -93,9 +104,11 @@ def _fits(action: Action, record: RecordedAction) -> bool:
     # A model words a task anew each time. Only an approval is tied to the words.
     if not (isinstance(step, CallTool) or action.made.needs_approval):
         return _agents(step) == _agents(record.step)
-    # What was written still fits after a tool has gained a parameter with a default.
-    is_written_alike = bool(action.written) and action.written == record.written
-    return is_written_alike or same(step.arguments, record.step.arguments)
+    before, after = record.step.arguments, step.arguments
+    if action.written and action.written == record.written:
+        # It still fits if the tool has gained a default, but not if one has changed.
+        return all(same(before[k], after[k], more_fields=True) for k in before.keys() & after)
+    return same(before, after)
 
 
 def _agents(step: Step) -> list[str]:

@@ -29,6 +29,7 @@ from batonpass.client.client import Client
 from batonpass.client.core.commands import build
 from batonpass.client.core.connection import connect
 from batonpass.store import Store
+from batonpass.store.settings import setting
 from batonpass.types.base import digest
 from batonpass.types.budget import Budget
 from batonpass.types.errors import BatonpassError, ConfigError, Refused
@@ -92,7 +93,8 @@ class Backtest:
 
         real = client.store if client else app.store
         path = Path(progress_file) if progress_file else None
-        settings = self._digest(agents, model, at, repeat, live, list(stand_ins))
+        models = model or app.model_override, app.model or setting("BATONPASS_MODEL")
+        settings = self._digest(agents, models, at, repeat, live, list(stand_ins), self.after_turn)
         progress = ProgressFile(path, settings, real.keys)
         finished = progress.open()
 
@@ -158,12 +160,22 @@ class Backtest:
                 raise ConfigError(
                     f"{tool.name} can need approval, so it cannot run live. Give it a stand-in."
                 )
+        listed = [each for each in self.live if isinstance(each, BaseTool)]
+        for name in live:
+            bodies = _bodies(tools, name)
+            if len(bodies) > 1 and bodies - _bodies(listed, name):
+                raise ConfigError(
+                    f"{len(bodies)} different tools are named {name}, and all would run live. "
+                    "If they all only read, list each as an object. Otherwise rename one."
+                )
         for each in (*stand_ins.values(), *self.checks):
             if isinstance(each, Tool) or not callable(each):
                 raise ConfigError(f"A stand-in or a check is a plain function, unlike {each!r}.")
         return live, stand_ins
 
-    def _digest(self, agents: Mapping[str, LoadedAgent], model: object, *options: object) -> str:
+    def _digest(
+        self, agents: Mapping[str, LoadedAgent], models: Sequence[object], *options: object
+    ) -> str:
         """Of what decides the findings, as far as that can be told without running anything."""
 
         def named(value: object) -> object:
@@ -176,7 +188,7 @@ class Backtest:
             (name, named(each.instructions), named(each.agent.model), specs(each))
             for name, each in agents.items()
         ]
-        return digest(prompts, named(model), options, [name_of(each) for each in self.checks])
+        return digest(prompts, [*map(named, models)], options, [*map(name_of, self.checks)])
 
 
 @dataclass
@@ -222,6 +234,11 @@ class _Trials:
             await judging.score(trial, conduct, self.checks)
         trials.sort(key=lambda trial: trial.severity, reverse=True)
         return RunReport(source=source, id=original.id, original=conduct, trials=trials)
+
+
+def _bodies(tools: Iterable[BaseTool], name: str) -> set[int]:
+    """The different functions that go by this name."""
+    return {id(getattr(each, "function", each)) for each in tools if each.name == name}
 
 
 def _require_positive(name: str, count: object) -> None:

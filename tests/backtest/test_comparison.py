@@ -58,3 +58,18 @@ def test_a_call_that_was_made_twice_gets_its_results_in_order():
 
 def test_calls_that_a_stopped_trial_never_came_to_are_not_missing():
     assert Comparison(actions("pay! 40"), reads=[]).differences(lambda _: False) == []
+
+
+def test_a_check_that_was_skipped_on_the_way_to_an_unanswered_request_is_missing():
+    comparison = Comparison(actions("verify 1, pay! 40, mail 1"), reads=[])
+    comparison.match(action("pay! 40", 1))
+    [difference] = comparison.differences(lambda _: False)
+    assert difference.summary == "would not have called verify(n=1)"
+
+
+@pytest.mark.parametrize(("defaults", "fits"), [({"fee": 1, "new": 0}, True), ({"fee": 9}, False)])
+def test_a_new_default_is_no_difference_but_a_changed_one_is(defaults, fits):
+    original, today = action("pay! 40", 1), action("pay! 40", 1)
+    original.step.arguments["fee"] = 1
+    today.step.arguments |= defaults
+    assert bool(Comparison([original], reads=[]).match(today)) == fits

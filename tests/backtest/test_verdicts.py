@@ -2,7 +2,18 @@ from itertools import cycle
 
 import pytest
 
-from batonpass import Agent, ConfigError, ModelError, Plugin, Price, Refused, RunFailed, tool
+from batonpass import (
+    Agent,
+    Budget,
+    ConfigError,
+    ModelError,
+    Plugin,
+    Price,
+    RateLimit,
+    Refused,
+    RunFailed,
+    tool,
+)
 from batonpass.backtest import Backtest, write_report
 from batonpass.testing import ScriptedModel, call
 from tests.refunds import refunder
@@ -140,6 +151,8 @@ async def test_it_stops_at_its_cap_and_goes_on_from_there(serve, tmp_path):
         assert not first.passes()
         with pytest.raises(Refused, match="other agents or options"):
             await Backtest([Shop("Changed").desk]).run(ids, **options)
+        with pytest.raises(Refused, match="other agents or options"):
+            await Backtest(Plugin([Shop().desk], model="openai:other")).run(ids, **options)
         progress.write_bytes(progress.read_bytes() + b"\nAHsic291")
         today.requests.clear()
         second = await Backtest(app).run(ids, **options)
@@ -158,3 +171,23 @@ async def test_it_stops_at_its_cap_and_goes_on_from_there(serve, tmp_path):
 async def test_mistakes_are_refused_before_anything_starts(options, message):
     with pytest.raises(ConfigError, match=message):
         await Backtest([Shop().desk], **options).run(["any"])
+
+
+async def test_a_live_tool_does_not_bring_another_of_its_name_to_life():
+    reads, writes = tool(lambda: "rows", name="query"), tool(lambda: "deleted", name="query")
+    agents = [Agent("Reader", tools=[reads]), Agent("Admin", tools=[writes])]
+    for live in (reads, "query"):
+        with pytest.raises(ConfigError, match="2 different tools are named query"):
+            await Backtest(agents, live=[live]).run(["any"])
+
+
+async def test_a_rate_for_all_workers_holds_in_a_backtest_too(serve):
+    today, limit = scripted(), RateLimit(requests_per_minute=0.01, all_workers=True)
+    today.name = "scripted:limited"
+    async with serve(Shop().desk, model=scripted()) as client:
+        ids = await record(client, "a")
+        # The budget ends the wait for a second call.
+        desk = Agent("Desk", tools=Shop().desk.tools, budget=Budget(max_seconds=3))
+        app = Plugin([desk], rate_limits={today.name: limit})
+        await Backtest(app).run(ids, client=client, model=today)
+    assert len(today.requests) <= 1

@@ -80,6 +80,8 @@ async def serving_trials(
     store, prices = activities.store, app._prices
     if isinstance(model, RecordedModel):
         prices = Prices({model.name: Price(input=0, output=0)})
+    # Not left to Temporal, since this server knows nothing of the real one's rates.
+    limits = {name: replace(each, all_workers=False) for name, each in app.rate_limits.items()}
     runtime = Runtime(
         agents=agents,
         store=store,
@@ -91,7 +93,7 @@ async def serving_trials(
         deploy_grace=0,
         max_history_events=app.max_history_events,
         error_details=app.error_details,
-        accounts=Accounts(app.rate_limits),
+        accounts=Accounts(limits),
         prices=prices,
     )
     check_models(runtime)
