@@ -50,7 +50,8 @@ async def follow(run: Run[Any], console: Console, on_request: OnRequest | None =
     try:
         while True:
             try:
-                event = await asyncio.wait_for(unprinted.get(), CHECK_SECONDS)
+                async with asyncio.timeout(CHECK_SECONDS):
+                    event = await unprinted.get()
             except TimeoutError:
                 notes_shown, before = await why_stuck(run, tree), notes_shown
                 for note in (note for note in notes_shown if note not in before):

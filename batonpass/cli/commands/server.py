@@ -47,4 +47,5 @@ async def server(port: int, ui_port: int, database: Path) -> None:
                     "Temporal's dev server has died. Its runs are safe: start it again."
                 )
             with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), 1)
+                async with asyncio.timeout(1):
+                    await stop.wait()
