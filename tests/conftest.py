@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -22,6 +23,9 @@ for name in list(os.environ):
     ours = name.startswith("BATONPASS_") and not name.startswith("BATONPASS_TEST_")
     if ours or name.startswith(("TEMPORAL_", "OTEL_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[name]
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests press it in.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -84,14 +84,14 @@ async def test_the_worker_encrypts_and_stores_what_is_large(app, monkeypatch):
             raise OSError("zanzibar")
 
         agent = Agent("A", tools=[fail])
-        plugin = Plugin(model=ScriptedModel({"A": [call("fail"), "zanzibar" * 100_000]}))
+        plugin = Plugin(model=ScriptedModel({"A": [call("fail"), "zanzibar" * 200_000]}))
     """)
     key = base64.b64encode(bytes(range(32))).decode()
     monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", key)
     await app.start(BATONPASS_ENCRYPTION_KEYS=key)
     run = await (await app.client()).start("A", "Go")
 
-    assert (await run.result()).output == "zanzibar" * 100_000
+    assert (await run.result()).output == "zanzibar" * 200_000
     assert "zanzibar" in (await run.transcript())[2].text
     history = b"".join(
         [each.SerializeToString() async for each in run.handle.fetch_history_events()]

@@ -116,7 +116,7 @@ async def test_every_bad_call_gets_one_error_result_and_the_run_goes_on(serve):
         "extra: Extra inputs": call("pay", amount=1, extra=2),
         "finite number": call("pay", amount="NaN"),
         "EOF while parsing": Call(name="pay", arguments='{"amount": '),
-        "valid dictionary": Call(name="pay", arguments="[1]"),
+        "one JSON object": Call(name="pay", arguments="[1]"),
     }
     model = ScriptedModel({"A": [list(calls.values()), "Sorry."]})
     async with serve(Agent("A", tools=[broken, pay]), model=model) as client:

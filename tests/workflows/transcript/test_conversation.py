@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from temporalio.client import Client as TemporalClient
+from temporalio.worker import Worker
 
 from batonpass import Agent, Budget, Client, ConfigError, ModelError, Plugin, RunFailed, tool
 from batonpass.activities.context.compaction import INSTRUCTIONS
@@ -257,7 +258,7 @@ async def test_off_loopback_a_worker_asks_for_an_explicit_store(tmp_path):
     async def configure(address, **options):
         plugin = Plugin([AGENT], **options)
         client = await TemporalClient.connect(address, lazy=True, plugins=[plugin])
-        return plugin.configure_worker({"client": client})
+        return plugin.configure_worker(Worker.__init__.__kwdefaults__ | {"client": client, "task_queue": "any"})
 
     for address in ("temporal.invalid:1", "192.0.2.1:1"):
         with pytest.raises(ConfigError, match="Set BATONPASS_STORE"):

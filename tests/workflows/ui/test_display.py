@@ -57,7 +57,7 @@ async def test_the_details_hold_the_payloads_that_answer_a_run(serve):
 
         shown = await metadata(run)
         signals = [signal.name for signal in shown.definition.signal_definitions]
-        assert signals == ["answer", "send", "interrupt", "close", "spawn"]
+        assert signals == ["answer", "deliver", "send", "interrupt", "close", "spawn"]
         for part in (
             "**Triage** is waiting for a person.",
             "1 turn · 0 tool calls",
