@@ -12,6 +12,12 @@ matching.enableFairness:
 # Tasks that were queued before fairness was turned on are still handed out.
 matching.enableMigration:
   - value: true
+# A task queue keeps its order only within a partition, and has four by default. One is enough
+# for a server on one machine.
+matching.numTaskqueueReadPartitions:
+  - value: 1
+matching.numTaskqueueWritePartitions:
+  - value: 1
 
 # The width of PostgreSQL's id columns.
 limit.maxIDLength:

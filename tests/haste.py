@@ -9,9 +9,6 @@ from batonpass.worker.devserver.server import DYNAMIC_CONFIG
 SERVER_SETTINGS = {
     "history.timerProcessorMaxTimeShift": "50ms",
     "history.workflowIdReuseMinimalInterval": "0s",
-    # A task queue keeps its order only within a partition, and has four by default.
-    "matching.numTaskqueueReadPartitions": 1,
-    "matching.numTaskqueueWritePartitions": 1,
 }
 
 
@@ -19,8 +16,6 @@ def pytest_configure():
     DYNAMIC_CONFIG.update(SERVER_SETTINGS)
     # Half the default, so that a killed worker is noticed sooner.
     os.environ["BATONPASS_HEARTBEAT_TIMEOUT"] = "10"
-    # The server is most of the tests' work, and with more memory it collects less garbage.
-    os.environ.setdefault("GOGC", "400")
 
 
 def pytest_collection_finish():

@@ -33,6 +33,8 @@ DYNAMIC_CONFIG = {
     "system.enableActivityEagerExecution": True,
     "matching.enableFairness": True,
     "matching.enableMigration": True,
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
 }
 START_SECONDS = 90
 START_ATTEMPTS = 3
@@ -125,7 +127,9 @@ async def _start(
             undo.callback(database.unlink, missing_ok=True)
         running = undo.enter_context(ExitStack())
         errors = running.enter_context(TemporaryFile("w+", errors="replace"))
-        process = running.enter_context(tethered(command, errors, cwd=folder))
+        # With more memory to use, the server spends less of its time collecting garbage.
+        env = {"GOGC": "400", **os.environ}
+        process = running.enter_context(tethered(command, errors, cwd=folder, env=env))
         await _until_ready(process, errors, port, ui_port)
         stack.push(running.pop_all())
         undo.pop_all()

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import httpx
 
-from batonpass.activities.providers import connections, pool
+from batonpass.activities.providers import aiohttp_transport, pool
 from tests.activities.providers.conversation import asking
 
 
@@ -38,7 +38,7 @@ def test_a_model_outlives_an_event_loop(server):
 async def test_the_pool_caps_neither_simultaneous_calls_nor_the_connections_that_it_keeps(
     server, monkeypatch
 ):
-    monkeypatch.setattr(connections.LIMITS, "keepalive_expiry", None)
+    monkeypatch.setattr(aiohttp_transport, "KEEP_ALIVE_SECONDS", 600)
     everyone = threading.Barrier(140, timeout=60)
     server.respond = lambda request: str(everyone.wait())
     async with pool():

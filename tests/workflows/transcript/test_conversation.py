@@ -258,7 +258,9 @@ async def test_off_loopback_a_worker_asks_for_an_explicit_store(tmp_path):
     async def configure(address, **options):
         plugin = Plugin([AGENT], **options)
         client = await TemporalClient.connect(address, lazy=True, plugins=[plugin])
-        return plugin.configure_worker(Worker.__init__.__kwdefaults__ | {"client": client, "task_queue": "any"})
+        return plugin.configure_worker(
+            Worker.__init__.__kwdefaults__ | {"client": client, "task_queue": "any"}
+        )
 
     for address in ("temporal.invalid:1", "192.0.2.1:1"):
         with pytest.raises(ConfigError, match="Set BATONPASS_STORE"):
