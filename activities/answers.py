@@ -23,7 +23,7 @@ from batonpass.types.redaction import log_error
 from batonpass.types.requests import Answer, Request
 
 ANSWERER_SECONDS = 60
-"""People do not see a request while an answerer has it."""
+"""How long an answerer may take. People do not see the request until it has finished."""
 
 
 async def check(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checked:

@@ -28,6 +28,7 @@ timeout allows for a difference between the clocks of the worker and the server.
 CONFIRM_SECONDS = 5
 """How long a worker waits to hear from Temporal that an attempt still counts."""
 MAX_DECLINES = 40
+"""The most times that a step with an unknown agent or tool is left to another worker."""
 CLOSING_SECONDS = 15
 """An attempt stops waiting for the store this long before Temporal would time it out."""
 WAITING_FOR = "waiting_for"
@@ -37,7 +38,10 @@ logger = logging.getLogger("batonpass")
 
 
 class Attempt:
-    """Its notes travel in its heartbeats, since nothing else reaches the next attempt."""
+    """One attempt at an activity, with the counters (`notes`) that earlier attempts left for it.
+
+    The notes travel in heartbeats, since nothing else reaches the next attempt.
+    """
 
     _running: ClassVar[dict[tuple[str | None, str, int], "Attempt"]] = {}
     _lateness_logged_at: ClassVar[float] = -math.inf

@@ -12,12 +12,8 @@ from math import ceil
 
 from batonpass.activities.attempts import Attempt, backoff, non_retryable, retryable
 from batonpass.activities.context.files import ShownFiles
-from batonpass.activities.limits.model_limit import (
-    CHARS_PER_TOKEN,
-    counted,
-    estimate_tokens,
-    wait_on_worker,
-)
+from batonpass.activities.context.view import CHARS_PER_TOKEN
+from batonpass.activities.limits.model_limit import counted, estimate_tokens, wait_on_worker
 from batonpass.activities.limits.waiting import LimitedCall
 from batonpass.activities.prices import no_price, priced
 from batonpass.activities.runtime import LoadedAgent, Runtime
@@ -50,7 +46,7 @@ class ModelCaller:
     models: Sequence[Model]
     attempt: Attempt
     seconds_left: float | None = None
-    """Of the agent's budget, where the workflow does not yet keep that clock."""
+    """What is left of the agent's `max_seconds`, if the workflow does not yet enforce it."""
     usage: Usage = field(default_factory=Usage)
     streamed: StreamedReply | None = None
     is_capped: bool = False
@@ -143,7 +139,7 @@ class ModelCaller:
         return priced(reply, tariff, request.settings, is_turn=is_turn)
 
     async def _check_price(self) -> None:
-        """Only a cap waits for the price. Otherwise it is looked up while the model answers."""
+        """Wait for the price only under a `max_cost`. Otherwise it is found during the call."""
         self.runtime.prices.look_up(self.model)
         if self.is_capped and not await self.runtime.prices.of(self.model):
             raise non_retryable(

@@ -12,9 +12,10 @@ RENEW_SECONDS = 600
 
 
 def prompt_of(request: ModelRequest, offered: list[ToolSpec], whole: list[ToolSpec]) -> Prompt:
-    """Our own tools gain a parameter once a run has an artifact, which is no change to the agent.
+    """The instructions and tools of a request, as they are recorded.
 
-    So each of those `offered` is recorded in its `whole` form, unless a hook has replaced it.
+    Our own tools gain a parameter once a run has an artifact, which is no change to the agent.
+    So each tool in `offered` is recorded in its `whole` form, unless a hook has replaced it.
     """
     wholes = {id(spec): its_whole for spec, its_whole in zip(offered, whole, strict=True)}
     # Not validated: a tool's schema may be nested more deeply than a payload may be.

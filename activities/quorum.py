@@ -77,7 +77,7 @@ async def recheck(runtime: Runtime, call: RecheckInput, attempt: Attempt) -> Rec
 
 @dataclass
 class Evidence:
-    """A call with its decisions, of which nothing is believed but what a token proves."""
+    """A call and its decisions. Only the votes that a signed token proves are counted."""
 
     action: Action
     ctx: RunContext
@@ -97,7 +97,7 @@ class Evidence:
         return decision if decision and decision.ok else None
 
     def ask_again(self, ask: Ask) -> Ask | None:
-        """`ask`, unless its approvers gave the approval and every leave to run again since."""
+        """`ask`, unless its approvers gave the approval and each later yes to running again."""
         later = range(self._latest + 1, len(self.decisions))
         again = [n for n in later if self.decisions[n].request.kind in RUNS_AGAIN]
         if all(self._has_quorum(n, ask.approvers) for n in (self._latest, *again)):

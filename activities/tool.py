@@ -28,7 +28,7 @@ from batonpass.types.tool_calls import ToolInput, ToolOutcome
 MAX_RESULT_BYTES = MAX_PAYLOAD_BYTES // 2
 PREPARE_ATTEMPTS = 6
 MAX_APPROVALS = 5
-"""For one call. Or an "always" would approve for ever values that change each time."""
+"""For one call. If its values change after each approval, an "always" would loop for ever."""
 WORKER_LOST = ToolOutcome(status="unknown", text="its worker stopped during the call")
 
 

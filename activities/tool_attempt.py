@@ -138,7 +138,7 @@ class ToolAttempt:
 
         A worker that was frozen may hold an attempt that Temporal has given up, and that a person
         has since rejected or had run again. Only the first start of an idempotent call that
-        needed no approval may do without a prompt yes.
+        needed no approval may go ahead without a timely confirmation.
         """
         if self.is_idempotent and not (self.ctx.approval or self.earlier_starts):
             return (

@@ -56,7 +56,7 @@ async def store_result(input: DeferredInput, result: Wire, attempt: Attempt) -> 
 
 @asynccontextmanager
 async def excusing_queries(store: Store, attempt: Attempt) -> AsyncIterator[None]:
-    """Wait for the store if the block fails in a query while that is away.
+    """Wait for the store if a query in the block fails while the store is away.
 
     An activity queries its workflow for a transcript or artifacts, and a workflow that is itself
     waiting for the store cannot reply.
@@ -73,7 +73,10 @@ async def excusing_queries(store: Store, attempt: Attempt) -> AsyncIterator[None
 
 
 async def uninterrupted(storing: asyncio.Task[T]) -> T:
-    """This does not hold a cancelled activity up: its wait for the store ends by itself."""
+    """The task's result, even if the activity is cancelled meanwhile.
+
+    This does not hold a cancelled activity up, since its wait for the store ends by itself.
+    """
     while not storing.done():
         with suppress(asyncio.CancelledError):
             await asyncio.wait([storing])

@@ -45,7 +45,7 @@ async def register_attributes(client: Client) -> None:
 
 
 async def _are_usable(client: Client) -> bool:
-    """By using them, because a worker that may not call the operator service can still do that."""
+    """Found out by searching with them, which needs no permission for the operator service."""
     try:
         await client.count_workflows(" AND ".join(f"{key.name} = '-'" for key in attributes.ALL))
     except RPCError as error:

@@ -1,10 +1,10 @@
 """Makes a cancelled activity end now, and not at its next heartbeat.
 
 Temporal tells an activity of its cancellation only in the reply to a heartbeat, and heartbeats are
-rare because each is billed. But the worker that runs the workflow knows at once. If the activity
-is in the same process, it is made to heartbeat. If it is a turn in another process, this worker
-reports it as cancelled, so that the run need not wait. A tool in another process is left to find
-out for itself, because its result must not be lost.
+rare because Temporal Cloud bills each one. But the worker that runs the workflow knows at once. If
+the activity is in the same process, it is made to heartbeat. If it is a turn in another process,
+this worker reports it as cancelled, so that the run need not wait. A tool in another process is
+left to find out for itself, because its result must not be lost.
 
 A streamed turn in another process is first asked to stop, through the store, which its worker is
 using anyway. It then ends by itself, with the text that viewers have been shown.

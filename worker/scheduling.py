@@ -77,7 +77,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             handle = super().start_activity(input)
             handle.add_done_callback(lambda _: places.release())
             return handle
-        # A worker that runs this code polls that queue too. Those of 0.1.0 do neither.
+        # Some worker polls that queue, since every worker that schedules a turn there does.
         input.task_queue = turns_queue(workflow.info().task_queue)
         return super().start_activity(input)
 

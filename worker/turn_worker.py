@@ -2,7 +2,8 @@
 
 A worker cannot choose which kind of activity it takes from a task queue. With turns on a queue of
 their own, it polls for one only while it has room for a model call. The rest wait on the server,
-where they cost nothing, go in order of priority, and are in no tool's way.
+where they cost nothing, go in order of priority, and are in no tool's way. A few turns stay on the
+run's own queue: see `direct_turns` in `scheduling.py`.
 """
 
 import asyncio

@@ -35,7 +35,7 @@ class _Cached:
     size: int = 0
     memo: dict[str, Any] = field(default_factory=dict)
     reply: AssistantMessage | None = None
-    """The last that this worker got from the model. Temporal may not have recorded it."""
+    """The last reply that this worker got from the model. Temporal may not have recorded it."""
 
     def merge(self, start: int, items: Iterable[Wire]) -> None:
         for index, item in enumerate(items, start):
@@ -51,7 +51,7 @@ class RunCache:
         self._cached: OrderedDict[tuple[str | None, str], tuple[_Cached, int]] = OrderedDict()
         self._size = 0
         self.file_memory = FileMemory(max_bytes // 4)
-        """A quarter, since a request also holds each file twice as base64."""
+        """Files get a quarter of the bound, since a request also holds each twice as base64."""
 
     async def transcript(self, tail: TranscriptTail) -> list[Entry]:
         cached = self._find("transcript")
@@ -72,7 +72,7 @@ class RunCache:
         return cached.items[: tail.start + len(tail.entries)]
 
     def keep_reply(self, entries: Sequence[Entry]) -> None:
-        """So that the next turn's input need not carry what this turn has added."""
+        """Keep this turn's reply, so that the next turn's input need not carry it again."""
         if entries and isinstance(entries[0], AssistantMessage):
             self._find("transcript").reply = entries[0]
 

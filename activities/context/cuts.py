@@ -7,11 +7,16 @@ takes at least one more of the model's turns than the cut before it, so compacti
 from collections.abc import Sequence
 from itertools import accumulate
 
-from batonpass.activities.context.view import View, last_summary, size_of
+from batonpass.activities.context.view import (
+    CHARS_PER_TOKEN,
+    View,
+    fixed_size,
+    last_summary,
+    size_of,
+)
 from batonpass.agents.model import ModelRequest
 from batonpass.types.messages import Entry
 
-CHARS_PER_TOKEN = 4
 KEPT_SHARE = 0.25
 """How much of a full context stays word for word."""
 
@@ -23,8 +28,7 @@ def for_size(
     if compact_at is None:
         return None
     limit = compact_at * CHARS_PER_TOKEN
-    fixed = len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
-    if fixed + view.size <= limit:
+    if fixed_size(request) + view.size <= limit:
         return None
     _, start = last_summary(transcript)
     cut = _choose(transcript, start, limit * KEPT_SHARE)
@@ -42,7 +46,7 @@ def for_overflow(transcript: Sequence[Entry]) -> int | None:
 
 
 def _choose(transcript: Sequence[Entry], start: int, room: float) -> int | None:
-    """The first cut that keeps no more than `room`, or else the last that keeps all unread."""
+    """The first cut that keeps at most `room`, or else the last that takes no unread message."""
     cuts = [_next_message(transcript, turn) for turn in _turns(transcript, start)]
     if cuts and transcript[cuts[-1] - 1].role == "tool":
         cuts.pop()

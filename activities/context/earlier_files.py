@@ -14,7 +14,7 @@ from batonpass.types.turns import TurnInput
 async def of_earlier_runs(
     store: Store, turn: TurnInput, transcript: Sequence[Entry]
 ) -> list[Attachment]:
-    """The latest of them, as references. None, once this run has had a whole reply."""
+    """The latest of those files, as references. Empty once this run has had a whole reply."""
     own = transcript[turn.base :] if turn.base else ()
     if turn.turn > 1 and (not own or any(e.role == "assistant" and not e.cut for e in own)):
         return []

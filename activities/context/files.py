@@ -22,7 +22,7 @@ from batonpass.types.messages import Message
 logger = logging.getLogger("batonpass")
 
 MAX_SUSPECTS = 5
-"""After a refusal, so many files are left out one by one, before all are left out together."""
+"""After a refusal, up to this many files are left out one by one, and then all together."""
 
 REFUSED = "the model's provider refused it. It may be damaged, too long, or of the wrong type"
 CROWDED_OUT = "newer files have taken all the room that this model has for files"
@@ -85,7 +85,7 @@ class ShownFiles:
     store: Store
     memory: FileMemory
     refused: dict[str, str] = field(default_factory=dict)
-    """The names, by id, of those that the reply was made without. The transcript keeps them."""
+    """The names, by id, of the files that had to be left out. The transcript records them."""
     _sent: list[Attachment] = field(default_factory=list)
 
     async def complete(
@@ -128,7 +128,7 @@ class ShownFiles:
             raise refusal
 
     def drop_largest(self) -> bool:
-        """For a context that is too long with nothing left to summarise. False if none is left."""
+        """Leave out the largest file, to shorten the context. False if no file was sent."""
         if not self._sent:
             return False
         largest = max(self._sent, key=lambda file: file.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from batonpass.agents.model import ModelRequest
 from batonpass.types.files import MAX_TEXT_CHARS
 from batonpass.types.messages import Call, Entry, Message, Summary, ToolResult, UserMessage
 
@@ -10,6 +11,7 @@ OURS = "batonpass"
 
 CONTINUE = UserMessage(text="Continue.", by=OURS)
 _WAS_CUT = UserMessage(text="You were interrupted, and your reply stopped there.", by=OURS)
+CHARS_PER_TOKEN = 4
 FILE_CHARS = 6_000
 """What an image or a PDF counts as. Providers charge about this for an image or a page."""
 _NO_RESULT = "The run stopped before this call's result was recorded."
@@ -52,7 +54,10 @@ class View:
             self._waiting = {call.id: call for call in entry.calls}
 
     def _before_reply(self) -> list[Message]:
-        """What a model needs in order to reply. It stays, so that no later prompt differs."""
+        """The missing results, or else the "Continue.", that a model needs in order to reply.
+
+        They stay in the view after that reply, so that later prompts begin in the same way.
+        """
         prompted = self._messages and self._messages[-1].role != "assistant"
         return self._unanswered() if self._waiting or prompted else [CONTINUE]
 
@@ -75,6 +80,11 @@ def size_of(entry: Entry) -> int:
         return 0
     files = (min(file.size, MAX_TEXT_CHARS) if file.is_text else FILE_CHARS for file in entry.files)
     return len(entry.text) + sum(files)
+
+
+def fixed_size(request: ModelRequest) -> int:
+    """The characters that a request has besides its messages: the instructions and the tools."""
+    return len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
 
 
 def last_summary(transcript: Sequence[Entry]) -> tuple[Summary | None, int]:

@@ -16,9 +16,9 @@ from batonpass.agents.rate_limit import RateLimit
 # How many seconds ahead of an even pace a call may start.
 BURST = 1.0
 BURST_PAST_A_LINE = 0.25
-"""For a call that has not had its wait while others are waiting. It gets only what they leave."""
+"""For a new call while others wait in its line, so that it gets only the room that they leave."""
 BURST_WHEN_ON_TIME = 0.5
-"""What a line's times are planned for, which leaves room to come back early or late."""
+"""For planning the times in a line. It is under `BURST`, so a call may come back a bit early."""
 
 MIN_WAIT = 1
 """Temporal's timers fire no sooner."""
@@ -49,7 +49,8 @@ class Limiter:
     def __init__(self, limit: RateLimit, clock: Callable[[], float] = time.monotonic) -> None:
         self.limit, self._clock = limit, clock
         self._slowdown = Slowdown()
-        requests = None if limit.all_workers else limit.requests_per_minute  # Or Temporal holds it.
+        # With `all_workers`, Temporal enforces this rate on the task queue.
+        requests = None if limit.all_workers else limit.requests_per_minute
         # With `BURST` added to the minute, no minute holds more than the limit, burst included.
         self._request_seconds = (60 + BURST) / (requests or math.inf)
         self._token_seconds = (60 + BURST) / (limit.tokens_per_minute or math.inf)

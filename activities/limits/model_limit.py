@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from batonpass.activities.context.view import size_of
+from batonpass.activities.context.view import CHARS_PER_TOKEN, fixed_size, size_of
 from batonpass.activities.limits.limiter import Limiter
 from batonpass.agents.model import ModelReply, ModelRequest
 from batonpass.types.errors import ModelError
 
-CHARS_PER_TOKEN = 4
 POLL_SECONDS = 0.1
 
 
@@ -40,5 +39,4 @@ async def wait_on_worker(limiter: Limiter) -> None:
 
 def estimate_tokens(request: ModelRequest) -> float:
     """The request's input tokens, roughly."""
-    fixed = len(request.instructions) + sum(len(repr(tool)) for tool in request.tools)
-    return (fixed + sum(map(size_of, request.messages))) / CHARS_PER_TOKEN
+    return (fixed_size(request) + sum(map(size_of, request.messages))) / CHARS_PER_TOKEN

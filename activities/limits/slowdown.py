@@ -18,7 +18,7 @@ MIN_EVIDENCE = 10
 SLOW_DOWN_TO = 0.7
 SLOWEST = 1 / 30
 DOUBLES_AFTER = 30
-"""The rate rises gently at first. It has doubled after these seconds, and is 16-fold in twice."""
+"""The rate doubles in this many seconds without a refusal, and is 16-fold after twice as many."""
 FORGOTTEN_AFTER = 120
 
 
@@ -53,7 +53,7 @@ class Slowdown:
             self._accepted.remove(started)
         self._refused.append(now)
         self._forget_old_calls(now)
-        # Calls that were under way together are refused together, which is one piece of news.
+        # Calls that were under way together are refused together, and count as one slowdown.
         if started > self._slowed_at:
             self._slowed_before, self._slowed_at = self._slowed_at, now
             self._rate_before = self.rate(now)

@@ -17,7 +17,7 @@ from batonpass.activities.limits.limiter import Limiter, Obstacle
 from batonpass.types.activities import RATE_LIMIT_WAIT
 
 LOOK_AGAIN_SECONDS = 30
-"""A call with a longer wait looks in between, since those before it may have been cancelled."""
+"""A call with a longer wait checks again early, as calls ahead of it may have been cancelled."""
 
 
 @dataclass
@@ -67,6 +67,6 @@ class LimitedCall:
 
 
 def _line() -> Hashable:
-    """Each label and priority has its own, so that one's backlog does not hold up another."""
+    """Each label and priority has its own line, so that one's backlog does not hold up another."""
     priority = activity.info().priority
     return priority.priority_key, priority.fairness_key

@@ -22,7 +22,7 @@ from batonpass.agents.rate_limit import RateLimit, check_tool_limit
 from batonpass.types.approvers import Approvers
 from batonpass.types.errors import ConfigError
 
-# The modules that need the `mcp` extra are imported on use, so that `MCPServer` imports without.
+# The modules that need the `mcp` extra are imported on use, so this one can load without it.
 if TYPE_CHECKING:
     import mcp_types as types
 
@@ -169,7 +169,7 @@ class MCPServer:
         return tools
 
     def _check_names(self, listed: Set[str]) -> None:
-        """Refuse a name that the server lacks, or a misspelling would skip a call's approval."""
+        """Refuse a name that the server lacks, since a misspelling could skip an approval."""
         names = {k: set(rule) for k, rule in self._rules.items() if isinstance(rule, Collection)}
         # A server may show one tenant fewer tools than another. A name in `allow` may then be
         # missing safely: if it is misspelt there, the real tool is not offered at all.

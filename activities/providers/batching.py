@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 MANY_STREAMS = 50
 LEAST_PAUSE_SECONDS = 0.2
 PAUSES_A_SECOND = 1000
-"""Of all streams together. With more streams, each pauses for longer."""
+"""The most for all streams together. With more streams, each pauses for longer."""
 CAUGHT_UP_SECONDS = 0.002
 """A chunk that takes longer than this to come had not been received already."""
 FAST_BYTES = 32 * 2**10
@@ -21,7 +21,7 @@ _streams: set[object] = set()
 
 
 async def in_batches(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
-    """The same chunks."""
+    """The same chunks, with a pause after catching up whenever many streams are open."""
     _streams.add(chunks)
     try:
         size, asked = 0, time.monotonic()

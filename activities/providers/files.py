@@ -22,7 +22,7 @@ LIMITS = {
     "ollama": FileLimits(media_types=_IMAGES - {"image/gif"}),
     "deepseek": FileLimits(media_types=()),
 }
-"""Of the providers that take less than the default."""
+"""The limits of the providers that take less than the default."""
 
 # It never leaves this process, so no text in a transcript can pass for a placeholder.
 _MARK = secrets.token_hex(16)

@@ -32,7 +32,7 @@ class StreamedReply:
             visible.add(text)
             writer.mark_changed(draft)
 
-        # A model must ask for this, or one that wraps another to censor it would show the original.
+        # Models must opt in. A wrapper that censors another model would otherwise leak its text.
         streams = getattr(model, "streams", False) is True
         with writer.writing(draft):
             try:

@@ -30,7 +30,7 @@ _OBJECT: TypeAdapter[dict[str, Any]] = TypeAdapter(JsonObject)
 
 
 class Parameters(BaseModel):
-    # NaN is below every limit and above every limit, as a predicate sees it.
+    # Every comparison with NaN is false, so it would slip past a predicate's limit.
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
 
@@ -60,7 +60,7 @@ class Approval:
     _warned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        # Or else a call with approvers would run unasked, for want of a second option.
+        # `approvers` implies `needs_approval`, so that forgetting it cannot let a call run unasked.
         if self.approvers is not None and self.needs_approval is False:
             object.__setattr__(self, "needs_approval", True)
 

@@ -99,7 +99,7 @@ class FunctionTool(BaseTool):
         name = name or signature.name_of(function)
         doc = docstring_parser.parse(signature.docstring_of(function))
         self._names: dict[str, str] = {}
-        """The parameter for each field. Behind a field, one may be called `json` or `_from`."""
+        """Each field's parameter. Fields are numbered, as pydantic refuses names like `_from`."""
         self._contexts: list[str] = []
         self._positional: list[str] = []
         try:
@@ -192,6 +192,8 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         approval_expires_in (float or timedelta): When an unanswered request is rejected. A number
             is in seconds. By default, never.
         allow_always (bool): Whether one answer may cover all of the run's calls. By default, true.
+        approvers (Approvers or Callable): Who may approve a call, and how many of them must. A
+            function takes what that of `needs_approval` takes. It implies `needs_approval`.
         idempotent (bool): Whether it is safe to repeat a call under one `ctx.idempotency_key`. Any
             other tool is started at most once.
         max_attempts (int): How often an idempotent tool is tried. By default, 3.
@@ -199,5 +201,6 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         on_error (str): Where an exception goes. `"model"`, the default, makes it an error result.
             `"ask"` asks a person whether to try again, and `"fail"` fails the agent.
         task_queue (str): The queue of the workers that run it. By default, the run's.
+        rate_limit (RateLimit): How fast it may be called. By default, there is no limit.
     """
     return partial(Tool, **options) if function is None else Tool(function, **options)

@@ -28,7 +28,7 @@ MAX_FILE_BYTES = 32 * 2**20
 MAX_FILES = 100
 """In one message, or in one tool's result."""
 MAX_TEXT_CHARS = 50_000
-"""A model is shown so much of a text file. The `read_artifact` tool reads on from there."""
+"""A model is shown this much of a text file. The `read_artifact` tool reads on from there."""
 MAX_INLINE_BYTES = 2**20
 """For the files that one message brings as JSON, since those stay in history."""
 

@@ -36,7 +36,8 @@ TEMPORAL_HEADER = "_tracer-data"
 
 # An application's span processor may block, which a workflow task must not.
 _exporting = ThreadPoolExecutor(1, thread_name_prefix="batonpass-spans")
-# The server has a workflow task done again if a signal came meanwhile, and that is no replay.
+# The ids of recent spans, so that none is exported twice. The server has a workflow task done
+# again if a signal came meanwhile, and the SDK does not count that as a replay.
 _exported: deque[int] = deque(maxlen=1_000)
 
 

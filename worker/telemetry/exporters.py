@@ -65,7 +65,7 @@ def _set_up_metrics() -> None:
 
 
 def _exporters(signal: str) -> list[Any]:
-    """None unless one is named or has an endpoint, so that an ordinary worker calls nobody."""
+    """Empty unless one is named or has an endpoint, so that an ordinary worker calls nobody."""
     variable = f"OTEL_{signal.upper()}_EXPORTER"
     names = setting(variable).lower() or ("otlp" if _otlp(signal, "ENDPOINT") else "none")
     return [

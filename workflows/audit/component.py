@@ -36,13 +36,13 @@ class AuditTrail(Component):
     def __init__(self, execution: Execution) -> None:
         self.execution, self._state = execution, execution.state
         self._rules = AuditRules(execution.state, workflow.info().first_execution_run_id)
-        # Not the execution's, whose time in flight counts against the budget.
+        # Apart from the execution's activities, whose time in flight counts against the budget.
         self._activities = Activities(execution.pacer)
         self._while_off: list[AuditEntry] = []
-        """Only a turn says that the trail is on, and it then takes in what came before the turn."""
+        """Entries kept until a turn's result says that the audit trail is on, if one ever does."""
         self._refusals = 0
         self._concluded: set[str] = set()
-        """The ids of the steps of which this execution has said all there is to say."""
+        """The ids of the steps whose last outcome this execution has noted."""
         self._has_waited = False
         self._has_failed = False
         self._has_marker = False
@@ -132,7 +132,7 @@ class AuditTrail(Component):
             try:
                 await self._write(page_of(self._state.unwritten_audit))
             except Exception:
-                self._has_failed = True  # Or the run, which this fails, could never end.
+                self._has_failed = True  # This fails the run, whose end must then not wait for us.
                 raise
 
     async def _write(self, entries: list[AuditEntry]) -> None:
@@ -154,7 +154,7 @@ class AuditTrail(Component):
         state.unwritten_audit = [entry for entry in state.unwritten_audit if entry.id not in ids]
 
     async def _pass_on(self) -> None:
-        """So that an outage holds up neither a child's parent nor continuing as new."""
+        """In an outage, leave the entries to the root or the next execution, so this one ends."""
         execution, state = self.execution, self._state
 
         def is_held_up() -> bool:

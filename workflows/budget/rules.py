@@ -199,7 +199,7 @@ class BudgetRules:
     def lend(self, number: int, among: int) -> Share:
         """Open a loan for one of `among` children that are about to start."""
         self.state.loans.pop(number, None)
-        # Most children have none of their own, and one that does can ask.
+        # Most children start no children of their own, and one that does can ask for a grant.
         amounts = {
             each: 0 if each == "children" else max(0, int(self.room(each)) // (among + 1))
             for each in self._limited()

@@ -37,7 +37,7 @@ class Pacer:
     async def pack(self, message: Wire) -> RawValue:
         """The payload for a command, once there is room for it.
 
-        It counts at its full size although it is sent brief, as recorded histories have it.
+        It is sent in its brief form but counts at its full size, which recorded histories rely on.
         """
         full = pack(message)
         brief = pack_brief(message, full)

@@ -12,7 +12,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from batonpass.types.base import OFFLOAD_BYTES
 from batonpass.types.checkpoint import Checkpoint
-from batonpass.types.payloads import INLINE_BYTES, pack
+from batonpass.types.payloads import ENCRYPTION_ALLOWANCE, INLINE_BYTES, pack
 from batonpass.types.relatives import RelativeSignal
 from batonpass.types.requests import Withdrawal
 from batonpass.types.result import Result
@@ -35,12 +35,9 @@ from batonpass.workflows.lifecycle.rules import after_reset, child_result, fitti
 from batonpass.workflows.transcript.component import Transcript
 from batonpass.workflows.ui.component import Display
 
-ENCRYPTION_BYTES = 2**10
-"""More than encryption adds to a payload."""
-
 
 class _WasReset(Exception):
-    """After a reset nothing is waited for, since it may have ended in the other execution."""
+    """Ends the wait for children and hooks, which may have ended in the pre-reset execution."""
 
 
 @dataclass
@@ -170,8 +167,8 @@ class Lifecycle(Component):
         self.execution.closed = True
         ended = Withdrawal(reason=f"the run has ended ({ending.status})")
         self.approvals.rules.withdraw(ended, workflow.now())
-        on_request = self.execution.state.closing and ending.status in ("done", "incomplete")
-        await fire_on_close(self.execution, "closed" if on_request else ending.status)
+        was_closed = self.execution.state.closing and ending.status in ("done", "incomplete")
+        await fire_on_close(self.execution, "closed" if was_closed else ending.status)
         await self._until_quiet()
 
     async def _deliver(self, ending: Ending) -> Any:
@@ -198,9 +195,9 @@ class Lifecycle(Component):
 def _readable(result: Result) -> RawValue:
     """A root's result, in a form that a client without the store can read if that is possible."""
     payload = bounded(pack(result, whole=True))
-    size, most = len(payload.payload.data), INLINE_BYTES - ENCRYPTION_BYTES
+    size, most = len(payload.payload.data), INLINE_BYTES - ENCRYPTION_ALLOWANCE
     # A parent workflow has the store, and no way to ask for what is left out.
-    if size < OFFLOAD_BYTES - ENCRYPTION_BYTES or workflow.info().parent:
+    if size < OFFLOAD_BYTES - ENCRYPTION_ALLOWANCE or workflow.info().parent:
         return payload
     if size < most:
         return pack(result, whole=True, store_from=INLINE_BYTES)

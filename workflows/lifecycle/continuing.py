@@ -24,7 +24,7 @@ RECEIVED_BYTES = 32 * 2**20
 OVERDUE_EVENTS, OVERDUE_BYTES, OVERDUE_SIGNALS = 20_000, 24 * 2**20, 6_000
 """Near Temporal's own limits, the execution stops even if it must then wait for a slow tool."""
 FIRST_WAIT_SECONDS, LAST_WAIT_SECONDS = 2, 32
-"""How long a try waits for tools. It doubles, so that a busy tree gets there too."""
+"""How long a try waits for tools. It doubles, so that a busy tree succeeds in the end."""
 
 
 class Continuing(Component):
@@ -36,7 +36,7 @@ class Continuing(Component):
         self._asked_to_pause: float | None = None
         """How long the parent wants this agent to wait for its tools."""
         self._busy: dict[int, str | None] = {}
-        """The children that could not pause, each with the start of it that said so."""
+        """The children that could not pause: by task number, the execution that said so."""
 
     def receive(self, signal: RelativeSignal) -> None:
         if signal.busy and signal.sender in self.tasks.running:

@@ -11,8 +11,8 @@ from batonpass.workflows.ui import summaries
 
 
 async def fire_on_close(execution: Execution, reason: str) -> None:
-    # Of an agent that stops in its first turn, it is not known whether it has the hook or even
-    # exists. That gets one attempt.
+    # If an agent stops in its first turn, it is not known whether it has the hook, or even
+    # exists. The activity then gets only one attempt.
     if (has_hook := execution.state.profile.on_close) is not False:
         with suppress(ActivityError):
             await execution.activities.call(

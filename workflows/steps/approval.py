@@ -17,7 +17,7 @@ from batonpass.workflows.steps.results import Results
 from batonpass.workflows.ui import summaries
 
 ANSWERER_DECISIONS = 5
-"""For one call. Then people are asked, or a yes to each failure would run a tool for ever."""
+"""For one call. Then people are asked, since a yes to each failure would loop for ever."""
 
 
 @dataclass

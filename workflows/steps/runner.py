@@ -147,7 +147,7 @@ def _effect_of(step: Step) -> str:
 
 
 def _are_done(running: list[asyncio.Task[None]]) -> bool:
-    """Drops those that are, since it is asked again after everything that happens in the run."""
+    """Removes finished tasks from the list, since this is called after each event in the run."""
     while running and running[-1].done():
         running.pop()
     return not running

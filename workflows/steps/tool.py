@@ -33,7 +33,7 @@ from batonpass.workflows.ui import summaries
 # Recorded histories depend on these: changing one needs a `workflow.patched` marker.
 MAX_TOOLS_IN_FLIGHT = 100
 UNPACED_BYTES = 2**20
-"""So much fits in a workflow task beside what the pacer lets in."""
+"""This much fits in a workflow task beside what the pacer lets in."""
 
 # The activity itself keeps to the tool's timeout and attempts. These bound a worker that cannot.
 SPARE_SECONDS = 120
