@@ -17,7 +17,7 @@ FROM_MEMO = (
     events.Escalated,
     events.Decided,
 )
-"""The root records these, so they say nothing of what their agent is doing."""
+"""These come from the root's request memo, so they do not show what their agent is doing."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Step:
     deferred: events.ToolDeferred | None = None
     """What an open call waits for."""
     earlier_prompt: str | None = None
-    """The prompt of the agent's turn before this one, if this turn's is another."""
+    """The digest of the previous turn's prompt, if the prompt has changed since."""
 
     @property
     def seconds(self) -> float:

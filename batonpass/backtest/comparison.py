@@ -11,7 +11,7 @@ from batonpass.types.steps import CallTool, HandOff, RunTasks, Step
 
 
 class Comparison:
-    """`reads` names the tools that only read. Calling them in another way is no difference."""
+    """`reads` names the read-only tools. Calls of those are never reported as differences."""
 
     def __init__(self, recorded: Sequence[RecordedAction], reads: Collection[str]) -> None:
         self.calls: list[CallMade] = []
@@ -19,10 +19,10 @@ class Comparison:
         self._unmatched = dict.fromkeys(each for each in recorded if each.is_ahead)
         self._matched: list[tuple[Action, RecordedAction]] = []
         self._found: list[Difference | CallMade] = []
-        """In order. A call stands for one that the original did not make."""
+        """The differences so far, in order. A `CallMade` is a call that the original lacks."""
 
     def match(self, action: Action) -> RecordedAction | None:
-        """The original's record of this call. A call that is made once more gets its last."""
+        """The original's record of this call. If the trial repeats it more often, the last one."""
         made = action.made
         self.calls.append(made)
         fitting = [each for each in self._recorded if _fits(action, each)]
@@ -101,7 +101,7 @@ def _fits(action: Action, record: RecordedAction) -> bool:
     step = action.step
     if (step.name, step.kind) != (record.step.name, record.step.kind):
         return False
-    # A model words a task anew each time. Only an approval is tied to the words.
+    # A model words a task differently each time, so the wording counts only if it needs approval.
     if not (isinstance(step, CallTool) or action.made.needs_approval):
         return _agents(step) == _agents(record.step)
     before, after = record.step.arguments, step.arguments

@@ -28,6 +28,7 @@ from batonpass.backtest.sandbox.worker import HOOKS, load_agents, scratch_store,
 from batonpass.client.client import Client
 from batonpass.client.core.commands import build
 from batonpass.client.core.connection import connect
+from batonpass.client.recovery import archive
 from batonpass.store import Store
 from batonpass.store.settings import setting
 from batonpass.types.base import digest
@@ -82,8 +83,9 @@ class Backtest:
         """
         if isinstance(runs, str):
             raise Refused(f"runs must be a list, such as [{runs!r}].")
-        for name, count in {"at": 1 if at is None else at, "repeat": repeat}.items():
-            _require_positive(name, count)
+        if at is not None:
+            _require_positive("at", at)
+        _require_positive("repeat", repeat)
         _require_positive("concurrency", concurrency)
         spending = Spending(build(Budget, max_cost=max_cost).max_cost)
         sources = list(dict.fromkeys(os.fspath(each) for each in runs))
@@ -107,7 +109,7 @@ class Backtest:
             note(finished[source])
         waiting = [each for each in sources if each not in finished]
         is_own_store = client is None
-        if not (client or all(map(histories.is_file, waiting))):
+        if not (client or all(map(archive.is_file, waiting))):
             client = Client(await connect(None, real), None, real)
 
         async def work(trials: _Trials) -> None:
@@ -176,7 +178,7 @@ class Backtest:
     def _digest(
         self, agents: Mapping[str, LoadedAgent], models: Sequence[object], *options: object
     ) -> str:
-        """Of what decides the findings, as far as that can be told without running anything."""
+        """A digest of the agents and options, so that a backtest resumes only with the same."""
 
         def named(value: object) -> object:
             return value if isinstance(value, str | None) else getattr(value, "name", "")
@@ -215,7 +217,7 @@ class _Trials:
             return RunReport(source=source, id=source, error=str(error))
 
     async def _read(self, source: str) -> Original:
-        if self.client and not histories.is_file(source):
+        if self.client and not archive.is_file(source):
             found = await histories.from_server(self.client, source)
         else:
             found = await histories.from_file(Path(source), self.real)

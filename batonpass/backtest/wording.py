@@ -67,7 +67,7 @@ def answer(output: Any) -> str:
 
 
 def headline(run: RunReport) -> str:
-    """The worst that its trials came to, in one phrase."""
+    """The main finding of the run's worst trial, in one phrase."""
     if not run.trials:
         return f"could not be tried: {run.error}"
     trial = run.trials[0]

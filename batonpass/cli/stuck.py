@@ -1,4 +1,4 @@
-"""Why a run is stuck: it has no worker, a step waits for the store, or a step keeps failing."""
+"""Why a run is stuck: no worker, a wait for the store or a rate limit, or a failing step."""
 
 import shlex
 import time
@@ -110,7 +110,7 @@ def _queues(described: WorkflowExecutionDescription) -> Iterator[str]:
     """The run's own task queue, and those that its tools name."""
     yield described.task_queue
     for activity in described.raw_description.pending_activities:
-        # The workers of the run's own queue also take its turns.
+        # The queue for turns is skipped, since the workers of the run's own queue poll it too.
         if (queue := activity.activity_options.task_queue.name) != turns_queue(
             described.task_queue
         ):

@@ -73,6 +73,11 @@ def harmless(text: str) -> str:
     return "".join(_spell(each) for each in text)
 
 
+def harmless_line(text: str) -> str:
+    """Like `harmless`, but it also spells out line breaks and tabs."""
+    return harmless(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def _spell(character: str) -> str:
     hidden = unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
     return ascii(character)[1:-1] if hidden and character not in "\n\t" else character

@@ -111,7 +111,7 @@ class Conversations:
         id = _id(conversation)
 
         def work(db: sa.Connection) -> bool:
-            # The head goes first: that waits for any append under way.
+            # The conversation's own row goes first, since its lock waits for any append under way.
             heads = db.execute(_heads.delete().where(_heads.c.id.in_([id, _note_id(conversation)])))
             db.execute(_entries.delete().filter_by(conversation=id))
             return heads.rowcount > 0
@@ -151,7 +151,7 @@ def _update(id: str) -> sa.Update:
 
 
 def _note_id(conversation: str) -> str:
-    """A note is the holder of a head with no entries, under an id that no conversation has."""
+    """A note is kept in the `holder` column of an extra row, whose id no conversation has."""
     return row_key(conversation, "note")
 
 

@@ -8,14 +8,14 @@ from batonpass.store.keys import ID_BYTES, Keys, missing_key
 PLAIN = b"\x00"
 ENCRYPTED = b"\x01"
 OPAQUE = b"\x02"
-"""Came to the store encrypted, and leaves it so."""
+"""Marks a value that its caller had already encrypted. It is stored and returned unchanged."""
 
 
 class Envelope:
     def __init__(self, keys: Keys | None) -> None:
         self.keys = keys
         self.key_id = keys.current_id if keys else b""
-        """Of the key that new values are encrypted with; empty if there is none."""
+        """The id of the key that encrypts new values. It is empty if there is no key."""
 
     def encode(self, data: bytes) -> bytes:
         return ENCRYPTED + self.keys.encrypt(data) if self.keys else PLAIN + data
@@ -43,7 +43,7 @@ class Envelope:
 
 
 def row_key(*names: str | None) -> str:
-    """Stands for any names in an index: short, free of NUL, and the same under every key."""
+    """A digest of the names, to use as a row's id. It does not depend on the encryption keys."""
     return hashlib.sha256(json.dumps(names).encode()).hexdigest()
 
 

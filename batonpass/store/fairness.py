@@ -1,4 +1,4 @@
-"""A run's place in Temporal's task queues. Under encryption that takes a key, so it is here."""
+"""A run's priority in Temporal's task queues. It is here because the keys may hide its label."""
 
 from temporalio.common import Priority
 

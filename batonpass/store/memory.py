@@ -112,7 +112,7 @@ def index(db: sa.Connection, envelope: Envelope, namespace: str, serial: int, te
 
 
 def _token(secret: bytes, namespace: str, term: str) -> str:
-    """A word differs in each namespace, so a search never walks another's part of the index."""
+    """A word's token differs in each namespace, so a search reads only its own namespace."""
     return hmac.digest(secret, (namespace + term).encode(), "sha256")[:8].hex()
 
 

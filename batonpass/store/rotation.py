@@ -21,7 +21,7 @@ _ENCRYPTED_COLUMNS = {
 
 
 async def reencrypt(database: Database, envelope: Envelope) -> int:
-    """A row to a transaction, so it can run beside workers and be interrupted."""
+    """Each row has its own transaction, so this can run beside workers and be interrupted."""
     if not envelope.keys:
         raise ConfigError(f"There is no key to encrypt the store with. Set {VARIABLE}.")
     count = 0

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Store:
-    """Large payloads, conversations and long-term memory, in SQLite or PostgreSQL.
+    """Large payloads, conversations, long-term memory and the audit trail, in SQLite or PostgreSQL.
 
     `url` defaults to BATONPASS_STORE, else to a file in the user's data folder, and `keys` to
     BATONPASS_ENCRYPTION_KEYS. One store may be used from any thread or event loop.

@@ -127,7 +127,7 @@ class Access:
         return options | {"label": label, "conversation_id": conversation}
 
     def _conversation_id(self, id: str, label: str | None, role: Role) -> str:
-        """The store knows no labels, so it goes into the id, unless the person has them all."""
+        """The store knows no labels, so the id gets the label, unless the person has all labels."""
         return id if self.labels(role) is None else f"{quote(label or '', safe='')}:{id}"
 
     def _chosen(self, role: Role, label: str | None) -> str | None:

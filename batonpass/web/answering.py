@@ -18,7 +18,7 @@ async def answer(access: Access, run_id: str, given: Answer) -> Receipt:
     root, person = access.client.get(origin.root_id), access.identity.person
     request = await _open_request(root, given.id)
     try:
-        receipt = await _send(run, given, person)  # Even a hopeless one, for the audit trail
+        receipt = await _send(run, given, person)  # Sent even if it cannot count, to be audited.
     except Refused as refusal:
         request, cause = await _open_request(root, given.id), str(refusal)
         _check_could_count(request, person, cause)

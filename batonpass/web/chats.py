@@ -67,7 +67,7 @@ class Chat:
         return tool in self.approvals or tool in self.questions
 
     def _lets_answer(self, request: Request) -> bool:
-        """Whether a call failed or took effect is always for staff to settle."""
+        """Whether the customer may answer. Errors and unknown outcomes are always for staff."""
         if request.kind == "approval":
             return request.tool in self.approvals
         is_question = request.kind in ("question", "input", "authorization")

@@ -27,7 +27,7 @@ Messages = AsyncGenerator[dict[str, Any], None]
 class EventStream(EventSourceResponse):
     """Return one from a route. If `messages` raises, the last event is named `problem`.
 
-    It ends once `allowed` gives something else for the person. By default that is their grants.
+    It ends once the result of `allowed` changes. By default, that result is the person's grants.
     """
 
     def __init__(

@@ -1,6 +1,5 @@
 """A past run's histories, from the server or from a file, and the state of each of its agents."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,17 +49,12 @@ class Histories:
         return [known[at] for at in range(length)] if known.keys() >= {*range(length)} else None
 
     async def _gather(self, run_id: str, state: Checkpoint, store: Store) -> None:
-        """What one execution carries by reference, an earlier one may have held itself."""
+        """Note a checkpoint's entries. The store is read only if earlier executions lack some."""
         known, transcript = self._entries.setdefault(run_id, {}), state.transcript
         if not known.keys() >= {*range(transcript.offset)}:
             with suppress(ConfigError):
                 known |= enumerate(await read_segments(store, transcript.stored))
         known |= enumerate(transcript.entries, transcript.offset)
-
-
-def is_file(source: str) -> bool:
-    # `Path.is_file` would raise for an id that is too long to be a file's name.
-    return source.endswith(".json") or os.path.isfile(source)  # noqa: PTH113
 
 
 async def from_server(client: Connection, run_id: str) -> Histories:
@@ -86,7 +80,7 @@ async def _replayed(histories: Histories, store: Store) -> Histories:
     for record, state in zip(records, await replay(records), strict=True):
         if state.place and state.place.mode == "spawned":
             spawned.append(state.position)
-        # No model started a spawned agent, so no trial will.
+        # A client spawned these agents, not a model, so a trial would never start them.
         if not any(state.position[: len(top)] == top for top in spawned):
             histories.records.append(record)
             histories.states[record.run_id] = state

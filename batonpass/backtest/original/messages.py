@@ -19,8 +19,8 @@ class Pace:
 
     answers: int = 0
     turns: int = 0
-    """Since its last answer. So a message that followed an answer does so again, however long a
-    trial takes to give that answer."""
+    """Counted from its last answer, so that a message which followed an answer still follows it
+    in a trial that takes more or fewer turns."""
 
     def advance(self, is_answer: bool) -> None:
         self.answers, self.turns = self.answers + is_answer, 0 if is_answer else self.turns + 1
@@ -31,7 +31,7 @@ class Pace:
 
 @dataclass
 class LaterMessages:
-    """Those that one turn read."""
+    """The messages that one turn read, and how far the agent had come by then."""
 
     after: Pace
     messages: list[UserMessage] = field(default_factory=list)

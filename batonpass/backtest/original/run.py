@@ -45,7 +45,7 @@ class Original:
         return self.histories.states[self.id]
 
     def background_tasks(self, run_id: str) -> list[Task]:
-        """Those of this agent's background tasks of whose ends it was told."""
+        """This agent's background tasks, but only those whose end was reported to it."""
         state = self.histories.states.get(run_id)
         tasks = state.tasks if state else []
         return [task for task in tasks if task.background and task.told_after is not None]

@@ -4,19 +4,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from batonpass.backtest.original.histories import Histories
-from batonpass.client.core.records import attributes_of, kind_of, read
+from batonpass.client.core.records import read
 from batonpass.client.core.replayer import replay
 from batonpass.client.core.workflow import family, requeue, unaccounted
 from batonpass.client.events.reader import time_of
-from batonpass.client.recovery.forking import through_task
-from batonpass.types.activities import TURN
+from batonpass.client.recovery.forking import through_task, turns_backwards
 from batonpass.types.base import explain
 from batonpass.types.checkpoint import Checkpoint
 from batonpass.types.errors import Refused
 from batonpass.types.messages import TranscriptState
 from batonpass.types.requests import ApprovalsState
 from batonpass.types.start import RunInput
-from batonpass.types.turns import TurnInput
 
 
 @dataclass
@@ -68,20 +66,18 @@ async def _before_turn(histories: Histories, wanted: int) -> Start:
     turns = set()
     # Newest first: where a turn was tried more than once, the run went on from the last.
     for record in reversed(histories.of_root):
-        for index, event in reversed(list(enumerate(record.events))):
-            body = attributes_of(event)
-            if kind_of(event) == "activity_task_scheduled" and body.activity_type.name == TURN.name:
-                turns.add(turn := read(body.input, TurnInput).turn)
-                if turn == wanted:
-                    [state] = await replay([through_task(record, index)])
-                    run_input = RunInput(agent=state.first_agent, checkpoint=state)
-                    return Start(run_input, time_of(event))
+        for turn, index in turns_backwards(record):
+            turns.add(turn)
+            if turn == wanted:
+                [state] = await replay([through_task(record, index)])
+                run_input = RunInput(agent=state.first_agent, checkpoint=state)
+                return Start(run_input, time_of(record.events[index]))
     choice = f"Choose from turn {min(turns)} to {max(turns)}" if turns else "No turn is retained"
     raise Refused(f"Run {histories.id} has no turn {wanted}. {choice}.")
 
 
 def _detach(histories: Histories, run_id: str, state: Checkpoint) -> None:
-    """Make a checkpoint whole, and free it of all that it waits for or owes."""
+    """Put the whole transcript in a checkpoint, drop its approvals and requeue its children."""
     transcript = state.transcript
     if (stored := histories.beginning(run_id, transcript.offset)) is None:
         raise Refused(f"The start of the transcript of {run_id} is no longer in the store.")

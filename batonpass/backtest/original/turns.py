@@ -31,7 +31,7 @@ class Action:
 @dataclass(eq=False)
 class RecordedAction(Action):
     is_ahead: bool = True
-    """It comes after the start, so a trial that does the same will make it too."""
+    """Whether it comes after the trial's starting point, so that the trial should make it too."""
     outcomes: list[ToolOutcome] = field(default_factory=list)
     """One for each time that its tool returned, which may have been to ask or to defer."""
     was_edited: bool = False
@@ -42,7 +42,7 @@ class RecordedAction(Action):
 
     @property
     def outcome(self) -> ToolOutcome | None:
-        """Its end, with people's answers and deliveries already in it. None if it had no end."""
+        """The call's final outcome, after any answers and deliveries. None if it never ended."""
         artifacts = [artifact for each in self.outcomes for artifact in each.artifacts]
         last, told = self.outcomes[-1] if self.outcomes else None, self.told
         if last and not (last.ask or last.signed_ask or last.deferred):

@@ -77,7 +77,8 @@ class TrialActivities:
             trial.ran_out_of_money = True
         if trial.ran_out_of_money or trial.is_stopped(run_id):
             return TurnResult(failure=STOPPED)
-        branch.summaries *= branch.turn == turn.turn
+        if branch.turn != turn.turn:
+            branch.summaries = 0
         branch.turn, branch.has_answered = turn.turn, False
         turn.capped |= self.spending.max_cost is not None
 
@@ -104,7 +105,7 @@ class TrialActivities:
         return result
 
     def settle(self, trial: TrialState, action: Action) -> RecordedAction | None:
-        """Free a step of its approval and its task queue, or else stop its branch."""
+        """Let a step go on with no approval or task queue. With no result, stop its branch."""
         step, made, record = action.step, action.made, trial.comparison.match(action)
         step.ask, step.decisions = None, []
         if isinstance(step, CallTool):
@@ -122,10 +123,8 @@ class TrialActivities:
 
     async def _after_turn(self, trial: TrialState, turn: TurnInput, result: TurnResult) -> None:
         run_id = turn.caller.run_id
-        branch, finishes = (
-            trial.branches[run_id],
-            [s for s in result.steps if isinstance(s, Finish)],
-        )
+        branch = trial.branches[run_id]
+        finishes = [step for step in result.steps if isinstance(step, Finish)]
         await timing.wait_for_tasks(trial, run_id, turn.turn)
         branch.pace.advance(is_answer=not any(step.id for step in result.steps))
         branch.has_answered = bool(finishes)
@@ -193,7 +192,7 @@ async def _stand_in(
 
 
 async def _accept_answer(runtime: Runtime, asked: CheckInput, attempt: Attempt) -> Checked:
-    """The only answers are the record's, to requests for more budget."""
+    """Accept any answer. A trial gets only the recorded ones, to requests for more budget."""
     return Checked(answer=asked.answer)
 
 

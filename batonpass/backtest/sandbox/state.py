@@ -30,7 +30,7 @@ class Branch:
     """One workflow of a trial: its root, or a child."""
 
     turn: int = 0
-    """The latest that it has begun."""
+    """The number of the latest turn that it has begun."""
     summaries: int = 0
     """How often it has summarised its transcript in this turn."""
     has_answered: bool = False
@@ -61,7 +61,7 @@ class TrialState:
         self.first_turns: dict[str, TurnResult] = {}
         """By agent."""
         self.stops: dict[str, str] = {}
-        """By run id, the branches that went beyond the record, and how."""
+        """By run id, why a branch was stopped, such as a call that has no recorded result."""
         self.ran_out_of_money = False
 
     def is_stopped(self, run_id: str) -> bool:

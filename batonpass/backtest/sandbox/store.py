@@ -1,4 +1,4 @@
-"""A store that is thrown away. Of the real one it is given only three functions, which read."""
+"""A temporary store for trials. It can read the real store's blobs and memories, but not write."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.05
 
 
 async def wait_for_parent(trial: TrialState, run_id: str) -> None:
-    """Before a task ends: until its parent is in the turn after which it was told of that."""
+    """Hold a task's end until its parent reaches the turn in which the original's task ended."""
     parent_id = run_id.rpartition("/")[0]
     tasks = trial.original.background_tasks(parent_id)
     if not (task := next((each for each in tasks if each.run_id == run_id), None)):
@@ -31,7 +31,7 @@ async def wait_for_parent(trial: TrialState, run_id: str) -> None:
     async def is_due() -> bool:
         parent, due = trial.branches[parent_id], task.told_after or 0
         is_next = not any(parent.turn <= (each.told_after or 0) < due for each in tasks)
-        # One that was cancelled waits to be so again, which happens after that turn.
+        # A task that the original cancelled waits one turn more, so that it is cancelled again.
         has_come = parent.turn >= due + task.cancelling
         return has_come or (parent.has_answered and is_next) or trial.is_stopped(parent_id)
 
@@ -39,7 +39,7 @@ async def wait_for_parent(trial: TrialState, run_id: str) -> None:
 
 
 async def wait_for_tasks(trial: TrialState, run_id: str, turn: int) -> None:
-    """Before a turn ends: until the tasks have ended of which the original was told after it."""
+    """Hold a turn's end until the tasks that ended during it in the original have ended."""
 
     def is_due(task: Task) -> bool:
         return task.told_after == turn and not task.cancelling

@@ -24,19 +24,19 @@ from batonpass.types.turns import TurnResult
 from batonpass.workflows.lifecycle.rules import begin, family
 
 ATTENTIVE_SECONDS, RELAXED_SECONDS = 0.05, 3
-"""Between two looks at a trial that is, or is not, expected to wait for something."""
+"""How often a trial is polled: often if it may wait for a message or an answer, else seldom."""
 
 
 async def run_trial(
     client: Client, activities: TrialActivities, original: Original
 ) -> tuple[TrialState, Conduct]:
-    """It has the original's id, so that its children's ids and its context are the same too."""
+    """Run a trial under the original's id, so that its children's ids and its context match."""
     trial = TrialState(original, Comparison(original.actions, activities.live))
     activities.trials[original.id] = trial
     start = _input(trial, activities)
     await launch(client, original.id, start, WorkflowIDReusePolicy.ALLOW_DUPLICATE)
     ending = await _attend(client.get(original.id), trial)
-    # Not after an interruption, when its activities go on until the worker has stopped.
+    # Not in a `finally`: after an interruption, its activities need this until the worker stops.
     del activities.trials[original.id]
     for run_id in trial.branches:
         activities.store.earlier.pop(run_id, None)

@@ -36,7 +36,7 @@ from batonpass.worker.serving import CONNECTION, SETTINGS
 from batonpass.workflows.run import AgentRun
 
 HOOKS = ("before_turn", "before_tool", "after_tool")
-"""Those that decide what a model is shown. The last two come into play only for live tools."""
+"""The hooks that decide what a model is shown. The last two run only for live tools."""
 
 
 class _OnlyHooks(HookChain):

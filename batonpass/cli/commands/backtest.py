@@ -107,7 +107,7 @@ async def backtest(
         raise click.BadParameter(harmless(f"{page} cannot be written."), param_hint="--report")
     assert isinstance(setup.app, Plugin)
     sources = list(dict.fromkeys(runs)) or await _select(setup.app, **selection)
-    # Not `since`, which as an age means another moment each time.
+    # `since` is left out of the file's name, because an age such as 7d moves with the clock.
     progress_file = _progress_file(runs, selection | {"since": None})
     if not resume:
         progress_file.unlink(missing_ok=True)

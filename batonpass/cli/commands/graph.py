@@ -13,7 +13,7 @@ from batonpass.worker.plugin import Plugin
 from batonpass.worker.registry import bindings, members, reachable
 
 ARROWS = {"handoff": "==>", "delegate": "-->", "bidirectional": "<-->"}
-# Labels are HTML and Markdown, so all is an entity but words, spaces and a _ inside a word.
+# Mermaid reads labels as HTML and Markdown. So escape all but words, spaces and a _ inside a word.
 MARKUP = re.compile(r"[^\w ]|(?<![^\W_])_|_(?![^\W_])")
 
 

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from batonpass.cli.options import Choice, moment
 from batonpass.cli.paging import paging_options, print_next_page
-from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
+from batonpass.cli.terminal import asynchronous, console, harmless_line, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.types.listing import RunInfo, RunState, RunStatus
 
@@ -46,4 +46,4 @@ async def list_runs(as_json: bool, **filters: Any) -> None:
 def _row(run: RunInfo) -> list[str]:
     started = f"{run.started_at.astimezone():%Y-%m-%d %H:%M}"
     cells = [run.id, run.agent or "", run.state or run.status, started, run.label or ""]
-    return [harmless(cell).replace("\n", "\\n").replace("\t", "\\t") for cell in cells]
+    return [harmless_line(cell) for cell in cells]

@@ -1,6 +1,5 @@
 """`batonpass replay`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -45,8 +44,7 @@ async def replay(source: str, as_json: bool) -> None:
 
 
 async def _records(source: str) -> list[Record]:
-    # `Path.is_file` would raise for an id that is too long to be a file's name.
-    if source.endswith(".json") or os.path.isfile(source):  # noqa: PTH113
+    if archive.is_file(source):
         return (await archive.read(Path(source), data_converter(Store()).payload_codec)).records
     client = await Client.connect()
     return await tree(client, await fetch(client, source))

@@ -6,7 +6,7 @@ import click
 from rich.cells import cell_len
 
 from batonpass.cli.options import Choice, moment
-from batonpass.cli.terminal import asynchronous, console, harmless, json_option, print_json
+from batonpass.cli.terminal import asynchronous, console, harmless_line, json_option, print_json
 from batonpass.client.client import Client
 from batonpass.types.errors import BatonpassError
 from batonpass.types.usage import Usage, UsageKey, UsageReport, show_cost
@@ -65,8 +65,7 @@ def _print_table(report: UsageReport, keys: list[UsageKey]) -> None:
 
 
 def _cell(value: object) -> str:
-    text = "(none)" if value is None else harmless(str(value))
-    return text.replace("\n", "\\n").replace("\t", "\\t")
+    return "(none)" if value is None else harmless_line(str(value))
 
 
 def _counts(usage: Usage) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from batonpass.cli.terminal import harmless
+from batonpass.cli.terminal import harmless, harmless_line
 from batonpass.types.audit import AuditEntry
 
 COLUMNS = list(AuditEntry.model_fields)
@@ -32,7 +32,7 @@ def line(entry: AuditEntry) -> str:
         json.dumps(entry.arguments, ensure_ascii=False) if has_arguments else None,
         entry.text and needs + entry.text,
     ]
-    return harmless("  ".join(filter(None, parts))).replace("\n", "\\n").replace("\t", "\\t")
+    return harmless_line("  ".join(filter(None, parts)))
 
 
 def row(entry: AuditEntry) -> list[str]:

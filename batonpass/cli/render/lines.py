@@ -47,7 +47,7 @@ def line(event: Event, words: Text | None = None) -> Text:
 
 
 def is_worth_a_line(event: Event) -> bool:
-    """A turn that only calls tools is not, because its calls have lines of their own."""
+    """False for a turn's start, and for a turn that only calls tools, as each call has a line."""
     if isinstance(event, events.TurnEnded):
         return bool(event.error or event.text or event.cut or event.refused_files)
     return not isinstance(event, events.TurnStarted)

@@ -114,7 +114,7 @@ async def deliver(
         except WorkflowUpdateFailedError:
             continue  # The execution closed with the update in flight, perhaps to continue as new.
         except RPCError as error:
-            # The second comes when a signal reaches an execution in the act of closing.
+            # FAILED_PRECONDITION comes when a signal reaches an execution that is just closing.
             if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION):
                 continue
             if error.status in (RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNAVAILABLE):

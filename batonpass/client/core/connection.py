@@ -94,7 +94,7 @@ async def _check_namespace(client: Client, address: str) -> None:
         asked = DescribeNamespaceRequest(namespace=client.namespace)
         await client.workflow_service.describe_namespace(asked)
     except RPCError as error:
-        # Any other refusal may be of this call alone.
+        # Other errors are ignored, since the server may refuse only this one call.
         if error.status == RPCStatusCode.NOT_FOUND:
             raise ConfigError(
                 f"The Temporal server at {address} has no namespace {client.namespace!r}. "

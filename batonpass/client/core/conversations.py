@@ -54,7 +54,7 @@ async def check_moved_on(
         raise Refused(f"if_moved_on must be 'warn' or 'refuse', unlike {if_moved_on!r}.")
     if not (conversation := state.conversation):
         return
-    # A claim tells who has the conversation. One made for a closed execution holds nobody up.
+    # Claiming shows who has the conversation. A closed execution's claim blocks no other run.
     own = Holder(run_id=record.run_id, execution=record.start.first_execution_run_id)
     claim = await store.conversations.claim(conversation.key, own.model_dump_json())
     await store.conversations.release(conversation.key, own.model_dump_json())

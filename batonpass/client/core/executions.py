@@ -58,7 +58,7 @@ async def tree(client: Connection, latest: Record) -> list[Record]:
 
 
 async def _between(client: Connection, run_id: str, first: str, last: str) -> list[Record]:
-    """A child's retained executions. A reset, or retention, can part `first` from `last`."""
+    """A child's retained executions. After a reset or expiry, `first` may not reach `last`."""
     records: dict[str, Record] = {}
     execution: str | None = first
     while record := await retained(client, run_id, execution):

@@ -60,7 +60,8 @@ class _Watched:
                 if data := command.respond_to_query.succeeded.response.data:
                     self._runner.states.append(data)
         completion = self._instance.activate(activation)
-        # The SDK announces each marker in the history. The code repeats those that it knows.
+        # The SDK announces each patch marker in the history. Those that the workflow does not
+        # issue again are unknown to this release.
         for job in activation.jobs:
             if job.HasField("notify_has_patch"):
                 self._runner.unknown_patches.add(job.notify_has_patch.patch_id)

@@ -1,4 +1,4 @@
-"""Waiting until an agent has a request for a person, or has come to rest."""
+"""Waiting until an agent has a request for a person, is idle, or has ended."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -32,9 +32,9 @@ async def wait_for_requests(
 async def _look(
     client: Connection, handle: Handle, address: commands.Address, besides: Collection[str]
 ) -> list[Request] | None:
-    """The open requests, none if the agent is at rest, or None if the wait must go on."""
+    """The open requests, [] if the agent is idle or has ended, or None to go on waiting."""
     if not address.position:
-        # The attribute needs no worker, and spares one a query while the run is busy.
+        # The search attribute is read first, so that a busy run's worker is not sent queries.
         described = await describe(handle)
         if not is_open(described):
             return []

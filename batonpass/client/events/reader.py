@@ -64,7 +64,7 @@ class EventReader:
         self._input: UserMessage | None = None
         """What the execution was started with, until a turn has read it."""
         self._open: dict[int, events.TurnStarted | events.ToolStarted | None] = {}
-        """Activities by the id of the entry that scheduled them. None claims a conversation."""
+        """Open activities, by the id of the entry that scheduled them. None stands for a claim."""
         self._at_most_once: set[int] = set()
         """The events that scheduled a tool which is not idempotent."""
         self._finishing: dict[int, tuple[str, str]] = {}

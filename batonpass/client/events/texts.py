@@ -1,6 +1,6 @@
-"""The `text_delta` and `text_reset` events of one viewer, who is told only what it lacks.
+"""The `text_delta` and `text_reset` events of one viewer, who is sent only the text that it lacks.
 
-They have no place in a history, so they carry the `id` of the last event that has.
+They are in no history, so they carry the `id` of the last event that came from one.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ class Texts:
         self._shown: dict[str, ShownText] = {}
 
     def before(self, event: Event, turn: StreamedTurn, id: str) -> TextEvents:
-        """A turn's end follows whatever makes its deltas add up to the reply, draft or no draft."""
+        """The text events to send before this one, so that a turn's deltas add up to its reply."""
         if isinstance(event, TurnStarted):
             self._shown[turn.draft_key] = ShownText(event, "")
         elif isinstance(event, TurnEnded):

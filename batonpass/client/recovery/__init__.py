@@ -1,4 +1,4 @@
-"""Retry, fork, export, replay and prune. They work from histories, in the caller's process."""
+"""Retry, fork, export, resume and prune. They work from histories, in the caller's process."""
 
 from batonpass.client.recovery.bulk import FailedRun, failed_runs, failed_since, retry_all
 from batonpass.client.recovery.exporting import export, resume

@@ -38,6 +38,12 @@ class Archive:
         return [record for record in self.records if record.run_id == self.records[0].run_id][-1]
 
 
+def is_file(source: str) -> bool:
+    """Whether the text names an export file, rather than a run."""
+    # `Path.is_file` would raise for an id that is too long to be a file's name.
+    return source.endswith(".json") or os.path.isfile(source)  # noqa: PTH113
+
+
 async def write(archive: Archive, path: Path, codec: PayloadCodec | None) -> None:
     content: Any = {
         "checkpoint": archive.checkpoint.encode().decode(),

@@ -32,7 +32,7 @@ PARKING_SECONDS = 60
 async def export(
     client: Connection, run_id: str, path: str | PathLike[str], *, park: bool = False
 ) -> archive.Archive:
-    # Also before parking, so that a file which cannot be written leaves the run as it was.
+    # Written before parking too, so that the run is not stopped if the file cannot be written.
     contents = await _write(client, run_id, path)
     if park and contents.latest.status == "running":
         await _park(client, contents)

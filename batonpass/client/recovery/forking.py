@@ -1,5 +1,6 @@
 """A new run from the moment before one of a run's turns."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
@@ -54,14 +55,10 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
     turns = set()
     # Newest first: where a turn was tried more than once, the run went on from the last.
     async for record in backwards(client, latest):
-        for index, event in reversed(list(enumerate(record.events))):
-            scheduled = attributes_of(event)
-            if kind_of(event) == "activity_task_scheduled" and (
-                scheduled.activity_type.name == TURN.name
-            ):
-                turns.add(turn := read(scheduled.input, TurnInput).turn)
-                if turn == at:
-                    return await replayed(client, through_task(record, index))
+        for turn, index in turns_backwards(record):
+            turns.add(turn)
+            if turn == at:
+                return await replayed(client, through_task(record, index))
     state = await state_of(client, latest)
     if not state.steps:
         if at == state.turn + 1:
@@ -69,6 +66,14 @@ async def _before_turn(client: Connection, latest: Record, at: int) -> Checkpoin
         turns.add(state.turn + 1)
     choice = f"Choose from turn {min(turns)} to {max(turns)}" if turns else "No turn is retained"
     raise Refused(f"Run {latest.run_id} cannot be forked at turn {at}. {choice}.")
+
+
+def turns_backwards(record: Record) -> Iterator[tuple[int, int]]:
+    """Newest first, each turn's number and the index of the event that scheduled it."""
+    for index, event in reversed(list(enumerate(record.events))):
+        body = attributes_of(event)
+        if kind_of(event) == "activity_task_scheduled" and body.activity_type.name == TURN.name:
+            yield read(body.input, TurnInput).turn, index
 
 
 def through_task(record: Record, index: int) -> Record:

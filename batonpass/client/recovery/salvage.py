@@ -1,4 +1,4 @@
-"""A checkpoint that holds all of a tree's work, also where a termination cut the tree apart.
+"""Builds one checkpoint with the work of a run and all its children, even after a termination.
 
 A workflow that fails or is cancelled first takes back its children. One that is terminated does
 not, and its last state is ahead of its history: it shows tools and children that never started.

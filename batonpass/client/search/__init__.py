@@ -1,1 +1,1 @@
-"""Finding runs and open requests across a namespace."""
+"""Searches across runs: for the runs themselves, open requests, usage and the audit trail."""

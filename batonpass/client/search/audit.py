@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypedDict
 
 from batonpass.client.search.clauses import labels_in
-from batonpass.client.search.finding import MAX_LIMIT
+from batonpass.client.search.finding import check_limit
 from batonpass.store import Store
 from batonpass.types.audit import AuditEntry
 from batonpass.types.errors import Refused
@@ -26,8 +26,7 @@ class AuditFilters(TypedDict, total=False):
 async def find_entries(
     store: Store, filters: AuditFilters, oldest_first: bool, limit: int, page: str | None
 ) -> Page[AuditEntry]:
-    if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT):
-        raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
+    check_limit(limit)
     times, tags = {}, {}
     if labels := labels_in(filters.get("label")):
         tags["label"] = labels

@@ -140,8 +140,7 @@ async def _search(
     limit: int,
     page: str | None,
 ) -> Page[T]:
-    if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT):
-        raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
+    check_limit(limit)
     query = " AND ".join([f"WorkflowType = '{WORKFLOW}'", *clauses])
     slots = asyncio.Semaphore(LOOKUPS_AT_ONCE)
 
@@ -225,6 +224,11 @@ def _info(run: WorkflowExecutionDescription) -> RunInfo:
         started_at=run.start_time,
         closed_at=run.close_time,
     )
+
+
+def check_limit(limit: int) -> None:
+    if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT):
+        raise Refused(f"limit must be between 1 and {MAX_LIMIT}.")
 
 
 def _check_types(filters: Mapping[str, object]) -> None:

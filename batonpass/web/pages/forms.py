@@ -181,7 +181,7 @@ class EditForm(Form):
 
     @property
     def digest(self) -> str:
-        """Stands for what has been typed."""
+        """A digest of what has been typed."""
         return hashlib.sha256(as_json([each.typed for each in self.fields]).encode()).hexdigest()
 
 

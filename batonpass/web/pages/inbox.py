@@ -16,9 +16,9 @@ from batonpass.web.pages.rendering import render
 from batonpass.web.pages.searches import RecentSearches
 
 FROM_ONE_RUN = 5
-"""So many of a run's requests are listed, so that one run cannot bury the others."""
+"""At most this many of a run's requests are listed, so that one run cannot bury the others."""
 IN_A_RUN = 100
-"""On each page of one run's requests."""
+"""How many requests each page of one run's list has."""
 
 router = APIRouter()
 

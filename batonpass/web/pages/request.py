@@ -31,7 +31,7 @@ class Draft:
     always: bool = False
     is_posted: bool = False
     to_confirm: str = ""
-    """Stands for the edits that are being shown. They are sent only if it comes back unchanged."""
+    """A digest of the edits under review. They are sent only if the form posts the same digest."""
     refusal: str | None = None
     is_queued: bool = False
 

@@ -16,7 +16,7 @@ from batonpass.web.site import site_of
 from batonpass.web.streams import EventStream
 
 LAST_STEPS = 200
-"""Of each agent, unless the person asks for all."""
+"""How many of each agent's steps are shown, unless the person asks for all."""
 
 router = APIRouter()
 

@@ -167,7 +167,7 @@ class Window:
         """Text that follows withdrawn text has a new id, since some clients join deltas by id."""
 
     def keep_ids(self, ids: Iterable[str]) -> None:
-        """Or else a snapshot would move such a text behind the messages that kept their ids."""
+        """Keep the new ids that the browser has for texts, or a snapshot would reorder them."""
         self._message_ids = {id.partition("~")[0]: id for id in ids if "~" in id}
 
     def _message_id(self, item: Item) -> str:

@@ -244,7 +244,7 @@ class Reply:
             yield {"type": "finish", "finishReason": "tool-calls" if asking else "stop"}
 
     def _start(self) -> Iterator[Chunk]:
-        """It waits for the first part, since several messages may turn out to share one reply."""
+        """Sent only with the first part, since several messages may turn out to share one reply."""
         if not self._has_started:
             if self._id is None:
                 self._said = len(self._view.said)
@@ -301,7 +301,7 @@ class Reply:
         elif step.state == "denied":
             yield {"type": "tool-output-denied", **call}
         elif sent is not None:
-            # Or else the browser would take its approval for unsent.
+            # Without this, the browser would think that it has yet to send its approval.
             yield {"type": "tool-output-available", **call, "output": None, "preliminary": True}
 
 

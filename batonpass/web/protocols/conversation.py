@@ -36,13 +36,13 @@ WROTE_INSTEAD = "the user did not answer it, and wrote a message instead"
 @dataclass
 class Conversation:
     access: Access
-    """The app's own, for the chat's label. The customer has none."""
+    """The app's own access to the chat's label. The customer has no grant."""
     chat: Chat
     id: str
     site: Site
     run: Run[Any] | None = None
     view: View = field(init=False)
-    """Of `run`. It is empty if there is none."""
+    """The customer's view of `run`. It is empty if there is no run."""
     _message_id: str | None = None
     _answered: set[str] = field(default_factory=set)
 
@@ -69,7 +69,7 @@ class Conversation:
         return (self.chat.agent, self.chat.label) in [(each.agent, each.label) for each in offered]
 
     async def earlier_items(self) -> list[Item]:
-        """Those that come before the view's."""
+        """The items of the conversation's earlier runs, which come before the view's."""
         messages = await self.access.conversation(self.id, before=self.run.id if self.run else None)
         return stored_items(self.chat, messages)
 

@@ -9,7 +9,7 @@ from batonpass.types import Call, Message, Request
 from batonpass.web.chats import Chat
 
 OUR_IDS = "batonpass-"
-"""Each item's id begins so, which tells it from a message that a browser has just made."""
+"""The prefix of each item's id, which tells it from a message that a browser has just made."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Step:
     state: Literal["unseen", "running", "asking", "done", "failed", "denied"] = "running"
     result: str | None = None
     request: Request | None = None
-    """The latest that was put to the customer."""
+    """The latest request of this call that was put to the customer."""
 
     @property
     def has_ended(self) -> bool:

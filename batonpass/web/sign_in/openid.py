@@ -97,7 +97,7 @@ class OpenID:
         name = f"batonpass-{hashlib.sha256(self._url.encode()).hexdigest()[:8]}"
         app.add_middleware(
             _OwnSession,
-            # With the address, so that a session of one app is none in another.
+            # The address is part of the key, so that one app's session is not valid in another.
             secret_key=f"{self._secret} {self._url}",
             # A browser lets no other host, not even a subdomain, set a cookie with this prefix.
             session_cookie=f"__Host-{name}" if is_https else name,
