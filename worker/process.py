@@ -27,8 +27,9 @@ OPEN_FILES = 10_240
 def run_as_worker(main: Coroutine[Any, Any, None]) -> None:
     # What has been imported lives for ever, so no collection need look at it again.
     gc.freeze()
-    # By default, the objects of hundreds of open calls are looked at again and again.
-    gc.set_threshold(50_000)
+    # By default, the objects of hundreds of open calls are looked at again and again. Full
+    # collections must not become rare, since only they free the runs that have left the cache.
+    gc.set_threshold(50_000, 1, 1)
     _allow_open_files()
     if NATIVE_THREADS not in os.environ:
         # More of the SDK's native threads would only take turns at the interpreter's lock.
