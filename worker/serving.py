@@ -37,11 +37,15 @@ CONNECTION: dict[str, Any] = {
     "grpc_compression": GrpcCompression.NONE,
 }
 SETTINGS: dict[str, Any] = {
-    # After a worker is killed, its runs' queries stall for this long.
+    # After a worker is killed, its runs' queries stall for this long. A busy worker's own queue
+    # knows no labels, so this is also the longest that a run waits there behind another label's.
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
     "max_heartbeat_throttle_interval": HEARTBEAT_THROTTLE,
     # Tools, hooks and answers. Model turns have their own limit, the plugin's `max_model_calls`.
     "max_concurrent_activities": 256,
+    # A worker that takes more is no faster. They would only wait inside it, where priority and
+    # fairness do not hold.
+    "max_concurrent_workflow_tasks": 16,
     # Any more, and the SDK makes a task for every payload, stored or not.
     "max_workflow_task_external_storage_concurrency": 1,
 }
