@@ -1,7 +1,7 @@
 """Reads trickling replies a few deltas at a time, while a worker has many of them.
 
-Waking up to read from a socket costs more than parsing the one delta that has come. So a reader
-that has caught up with its model pauses, and the deltas collect in the socket meanwhile.
+Waking a reader up costs more than parsing the one delta that has come. So a reader that has caught
+up with its model pauses, and the deltas collect in the connection's buffer meanwhile.
 """
 
 import asyncio
