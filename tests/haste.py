@@ -20,3 +20,4 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.set_threshold(50_000, 1, 1)  # As in `batonpass worker`.

@@ -33,6 +33,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("name", ENDINGS)
+@pytest.mark.slow
 def test_an_example_runs_without_a_key(name, app, monkeypatch, capsys):
     for variable, value in app.env.items():
         monkeypatch.setenv(variable, value)

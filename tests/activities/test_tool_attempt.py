@@ -35,6 +35,7 @@ FROZEN = """
 """
 
 
+@pytest.mark.slow
 async def test_a_frozen_worker_does_not_start_a_call_that_was_given_up(app):
     app.write(FROZEN)
     queue = app.env["BATONPASS_TASK_QUEUE"] + "-bank"

@@ -47,6 +47,7 @@ async def next_request(run, *done):
     return request
 
 
+@pytest.mark.slow
 async def test_a_trial_reads_what_the_original_read_and_leaves_no_mark(
     serve, tmp_path, signing_key, monkeypatch
 ):

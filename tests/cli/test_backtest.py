@@ -28,6 +28,7 @@ APP = """
 """
 
 
+@pytest.mark.slow
 async def test_it_selects_runs_shows_the_difference_and_sets_its_status(app, cli, serve, run_id):
     @tool(needs_approval=True)
     def refund(amount: int) -> str:

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.waiting import eventually
 
 APP = """
@@ -15,6 +17,7 @@ APP = """
 """
 
 
+@pytest.mark.slow
 async def test_a_job_shows_and_is_delivered_while_its_worker_is_dead(app, command):
     app.write(APP)
     worker = await app.start()

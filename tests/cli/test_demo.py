@@ -18,6 +18,7 @@ def refunds(app, id):
         return ledger.execute(query, [id]).fetchall()
 
 
+@pytest.mark.slow
 async def test_with_no_terminal_the_refund_is_written_once_by_a_second_worker(app, cli):
     done, keyless = await asyncio.gather(cli("demo"), cli("demo", "--model", "anthropic:x"))
     assert done.returncode == 0, done.stderr

@@ -41,6 +41,7 @@ plugin = Plugin(model=ScriptedModel({
 """
 
 
+@pytest.mark.slow
 async def test_requests_are_put_to_the_terminal_and_ctrl_c_loses_nothing(app, run_id):
     app.write(APP)
     command = ["run", "Clerk", "Go", "--app", "app.py", "--id", run_id]

@@ -45,6 +45,7 @@ def waiting_run(app, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"), [("command", "Nondeterminism"), ("marker", "of-a-later-release")]
 )
+@pytest.mark.slow
 async def test_it_asks_a_worker_and_without_one_says_to_upgrade(
     app, waiting_run, monkeypatch, change, cause
 ):

@@ -39,6 +39,7 @@ async def http(app):
             server.kill()
 
 
+@pytest.mark.slow
 async def test_the_service_starts_runs_and_takes_each_tenants_approvals(http, run_id):
     ticket, globex = f"/tickets/{run_id}", {"X-Tenant": "globex"}
 

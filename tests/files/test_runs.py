@@ -220,6 +220,7 @@ async def test_a_model_that_knows_nothing_of_files_reads_their_names(serve):
     assert result.output == "Look.\n\n[File photo.png (image/png, 18 bytes)]"
 
 
+@pytest.mark.slow
 async def test_a_large_file_in_fifty_turns_is_stored_once_and_stays_out_of_history(serve):
     large, seen = pdf(body=random.Random(1).randbytes(10_000_000)), []
 

@@ -60,6 +60,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 async def test_new_tables_are_added_and_the_release_still_uses_the_store(written, store_url, old):
     restore_store(written, store_url)
     stores = [Store(store_url) for _ in range(3)]

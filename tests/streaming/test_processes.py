@@ -71,7 +71,8 @@ async def has_begun(run):
     return (await run.handle.describe()).raw_description.pending_activities
 
 
-@pytest.mark.parametrize("is_alive", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("is_alive", [True, False])
+@pytest.mark.slow
 async def test_an_interrupt_reaches_a_reply_in_another_process(app, is_alive):
     """With an hour's heartbeat timeout, no regular heartbeat is what ends the turn."""
     app.write(APP)
@@ -95,6 +96,7 @@ async def test_an_interrupt_reaches_a_reply_in_another_process(app, is_alive):
     assert (app.folder / "stopped-Someone").exists() == is_alive
 
 
+@pytest.mark.slow
 async def test_the_commands_and_the_sync_client_show_text_as_it_comes(app, cli, run_id):
     app.write(APP)
     await app.start()

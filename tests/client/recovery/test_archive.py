@@ -79,6 +79,7 @@ async def test_jq_changes_nothing_in_an_export(serve, read, tmp_path):
 
 @needs_jq
 @pytest.mark.parametrize("file", sorted(SAMPLE.parent.glob("*.json*")), ids=lambda file: file.name)
+@pytest.mark.slow
 async def test_nor_in_one_that_the_first_release_wrote(read, file):
     data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
     original, formatted = await read(data), await read(jq(data))

@@ -29,6 +29,7 @@ async def reset(client, id, task):
 
 @pytest.mark.parametrize("task", [0, -1], ids=["first task", "last task"])
 @pytest.mark.parametrize("suffix", ["", "/1-Leaf"], ids=["root", "child"])
+@pytest.mark.slow
 async def test_show_events_export_and_retry_cope(serve, command, tmp_path, suffix, task):  # noqa: F811
     leaf = [call("do", what="look"), call("pay", what="pay"), "Paid."]
     world = World({"Top": [call("Leaf", input="go"), "Done."], "Leaf": leaf})

@@ -15,6 +15,8 @@ from tests.streaming.viewers import Typist
 from tests.waiting import eventually
 from tests.web.protocols.windows import install, window_on
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["ai-sdk", "ag-ui"])
 def protocol(request):

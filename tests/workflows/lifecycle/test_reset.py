@@ -63,6 +63,7 @@ async def test_from_every_point_of_a_finished_root_a_payment_needs_a_new_yes(ser
 
 @pytest.mark.parametrize("point", [0, -1])
 @pytest.mark.parametrize("agent", ["", "/1-Middle", "/1-Middle/1-Leaf"])
+@pytest.mark.slow
 async def test_a_waiting_tree_is_reset_at_any_depth(serve, agent, point):
     refund = payer()
     async with serve(chain(refund), model=chain_script(refunds(1), refunds(2))) as client:

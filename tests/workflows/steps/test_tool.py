@@ -107,6 +107,7 @@ async def test_a_tool_that_has_gained_approval_puts_its_unknown_outcome_to_a_per
             await replay(client, await histories(client, run.id))
 
 
+@pytest.mark.slow
 async def test_large_calls_that_waited_for_the_budget_are_paced(serve):
     @tool
     async def save(text: str) -> str:
