@@ -4,6 +4,7 @@ No other module imports them, so an SDK that has moved one fails here, with a re
 """
 
 import temporalio
+from temporalio.worker import Worker
 
 from batonpass.types.errors import ConfigError
 
@@ -28,8 +29,14 @@ __all__ = [
     "ExternalStorageError",
     "WorkflowActivation",
     "WorkflowActivationCompletion",
+    "evict",
     "has_marker",
 ]
+
+
+def evict(worker: Worker, run_id: str) -> None:
+    """Drop a workflow from the worker's cache, once the task or query in hand is done."""
+    worker._bridge_worker.request_workflow_eviction(run_id)
 
 
 def has_marker(patch_id: str) -> bool:

@@ -10,7 +10,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio import workflow
 from temporalio.api.common.v1 import SearchAttributes
 from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
@@ -18,6 +17,7 @@ from batonpass.sdk_private import WorkflowActivation, WorkflowActivationCompleti
 from batonpass.store import Keys
 from batonpass.types import attributes
 from batonpass.types.start import WORKFLOW
+from batonpass.worker.instances import WrappedInstance
 
 # A run that began before there was a key writes readable values, until its next turn.
 _DIGEST = re.compile(rb'"([0-9a-f]{32})"')
@@ -38,9 +38,8 @@ class KeyingRunner(WorkflowRunner):
         return _Keying(instance, self.keys) if det.info.workflow_type == WORKFLOW else instance
 
 
-@dataclass(frozen=True)
-class _Keying(WorkflowInstance):
-    inner: WorkflowInstance
+@dataclass(eq=False)
+class _Keying(WrappedInstance):
     keys: Keys
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
@@ -55,15 +54,3 @@ class _Keying(WorkflowInstance):
             payload = written.indexed_fields.get(attribute.name)
             if payload and (digest := _DIGEST.fullmatch(payload.data)):
                 payload.data = json.dumps(self.keys.keyed(digest[1].decode())[0]).encode()
-
-    def get_serialization_context(self, command_info: Any) -> Any:
-        return self.inner.get_serialization_context(command_info)
-
-    def get_external_store_context(self, command_info: Any) -> Any:
-        return self.inner.get_external_store_context(command_info)
-
-    def get_info(self) -> workflow.Info:
-        return self.inner.get_info()
-
-    def get_thread_id(self) -> int | None:
-        return self.inner.get_thread_id()

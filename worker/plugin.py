@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from urllib.parse import urlsplit
 
 from temporalio.client import Client
@@ -36,6 +36,7 @@ from batonpass.types.errors import ConfigError
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.cancelling import Cancelling
 from batonpass.worker.keyed_attributes import KeyingRunner
+from batonpass.worker.late_queries import EvictingRunner
 from batonpass.worker.model_checks import check_models
 from batonpass.worker.queue_rates import tool_queue_rates, turn_queue_rate
 from batonpass.worker.registry import register
@@ -151,9 +152,10 @@ class Plugin(SimplePlugin):
         _check_store(config["client"], self.store)
         _check_converter(config["client"])
         config = super().configure_worker(config)
+        runner = config["unsandboxed_workflow_runner"]
         if self.store.keys:
-            runner = config["unsandboxed_workflow_runner"]
-            config["unsandboxed_workflow_runner"] = KeyingRunner(runner, self.store.keys)
+            runner = KeyingRunner(runner, self.store.keys)
+        config["unsandboxed_workflow_runner"] = EvictingRunner(runner)
         check_models(self._check(), config["task_queue"])
         if rate := self._tool_rates.get(config["task_queue"]):
             config["max_task_queue_activities_per_second"] = rate
@@ -174,6 +176,7 @@ class Plugin(SimplePlugin):
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         config = worker.config(active_config=True)
         [cancelling] = (each for each in config["interceptors"] if isinstance(each, Cancelling))
+        cast(EvictingRunner, config["unsandboxed_workflow_runner"]).worker = worker
         async with self._opened(worker.client):
             with cancelling.attached(worker):
                 if config["no_remote_activities"]:

@@ -1,0 +1,50 @@
+"""Keeps a query that reaches a worker late from changing the course of a run.
+
+A query can wait for a worker, as in a deploy, while answers and results are added to the history.
+The SDK gives those events to the workflow in order to answer the query, and keeps the workflow in
+its cache. The next workflow task would then go on from there, and issue commands that no replay
+issues. So such a workflow is evicted, and that task starts from the history.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
+
+from batonpass.sdk_private import WorkflowActivation, WorkflowActivationCompletion, evict
+from batonpass.types.start import WORKFLOW
+from batonpass.worker.instances import WrappedInstance
+
+
+@dataclass
+class EvictingRunner(WorkflowRunner):
+    """Runs workflows as `inner` does, and evicts each of ours that a late query has advanced."""
+
+    inner: WorkflowRunner
+    worker: Worker = field(init=False)
+    """Set once the worker exists, before it runs."""
+
+    def prepare_workflow(self, defn: Any) -> None:
+        self.inner.prepare_workflow(defn)
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        instance = self.inner.create_instance(det)
+        if det.info.workflow_type != WORKFLOW:
+            return instance
+        return _Evicting(instance, lambda: evict(self.worker, det.info.run_id))
+
+
+@dataclass(eq=False)
+class _Evicting(WrappedInstance):
+    evict: Callable[[], None]
+    _replayed_to: int | None = None
+    """The history's length at the last step, if that step was replayed."""
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        if not any(job.HasField("query_workflow") for job in act.jobs):
+            self._replayed_to = act.history_length if act.is_replaying else None
+        # A workflow task that was really run is followed by at least its completion.
+        elif act.history_length == self._replayed_to:
+            self.evict()
+        return self.inner.activate(act)
