@@ -13,7 +13,7 @@ from typing import ClassVar
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from batonpass.store.outages import STORE_OUTAGE_SECONDS, Waiting, waiting_for_store
 from batonpass.types.base import shorten
@@ -104,15 +104,15 @@ class Attempt:
         handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
         await handle.heartbeat(self.notes, rpc_timeout=timedelta(seconds=CONFIRM_SECONDS))
 
-    async def is_given_up(self) -> bool:
-        """Whether Temporal says so. A frozen worker wakes with attempts that others have redone."""
+    async def may_be_given_up(self) -> bool:
+        """A frozen worker wakes with attempts that others have redone, so an old one must ask."""
         age = time.time() - activity.info().started_time.timestamp()
         if age > self._timeout * OLD_AFTER:
             try:
                 with suppress(AsyncActivityCancelledError):
                     await self.confirm()
-            except RPCError as error:
-                return error.status == RPCStatusCode.NOT_FOUND
+            except RPCError:
+                return True
         return False
 
     def note_not_started(self) -> None:

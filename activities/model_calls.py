@@ -83,8 +83,8 @@ class ModelCaller:
         """
         await self._check_price()
         async with self.runtime.model_calls:
-            if await self.attempt.is_given_up():
-                message = f"{self.model.name} was not called: Temporal has given this attempt up"
+            if await self.attempt.may_be_given_up():
+                message = f"{self.model.name} was not called: Temporal did not confirm this attempt"
                 logger.warning("%s", message)
                 raise retryable(message, 0, "NotConfirmed")
             await self.check_limits()

@@ -141,9 +141,8 @@ class ToolAttempt:
         needed no approval may go ahead without a timely confirmation.
         """
         if self.is_idempotent and not (self.ctx.approval or self.earlier_starts):
-            return (
-                self._unconfirmed("it was given up") if await self.attempt.is_given_up() else None
-            )
+            is_late = await self.attempt.may_be_given_up()
+            return self._unconfirmed("it may have been given up") if is_late else None
         asked_at = time.monotonic()
         try:
             await self.attempt.confirm()

@@ -6,10 +6,13 @@ import signal
 import sys
 
 import pytest
+from temporalio import activity
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
+from temporalio.service import RPCError, RPCStatusCode
 
 from batonpass import Agent, Client, Hooks, Plugin, ToolError, tool
+from batonpass.activities import attempts
 from batonpass.testing import ScriptedModel, call
 from batonpass.worker.serving import serving
 from tests.trees import histories, results
@@ -115,6 +118,31 @@ async def test_a_frozen_worker_drops_repeatable_work_that_was_given_up(app, hook
     await run.result()
     await app.stop(worker)
     assert (app.folder / "starts").read_text().split() == ["turn", "tool", "turn"]
+
+
+async def test_an_old_attempt_that_gets_no_reply_from_temporal_does_no_work(serve, monkeypatch):
+    confirm, worked_in = attempts.Attempt.confirm, []
+
+    async def first_times_out(attempt):
+        if attempt.number == 1:
+            raise RPCError("Timeout expired", RPCStatusCode.DEADLINE_EXCEEDED, b"")
+        await confirm(attempt)
+
+    monkeypatch.setattr(attempts, "OLD_AFTER", -1)
+    monkeypatch.setattr(attempts.Attempt, "confirm", first_times_out)
+
+    @tool(idempotent=True)
+    async def look() -> str:
+        worked_in.append(activity.info().attempt)
+        return "Found."
+
+    def script(request):
+        worked_in.append(activity.info().attempt)
+        return "Done." if request.messages[1:] else call("look")
+
+    async with serve(Agent("A", tools=[look]), model=ScriptedModel({"A": script})) as client:
+        assert (await (await client.start("A", "go")).result()).output == "Done."
+    assert worked_in == [2, 2, 2]
 
 
 async def test_attempts_that_a_frozen_worker_s_polls_took_leave_the_tool_a_start(serve, run_id):
