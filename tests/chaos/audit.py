@@ -112,11 +112,15 @@ def each_quorum_is_met(entries):
 
 
 def no_vote_is_lost(entries):
-    counted = defaultdict(set)
+    """Only a reset undoes votes. It lists the requests of its reset point until it asks again."""
+    counted = defaultdict(lambda: defaultdict(set))
     for what, label, detail, _ in entries:
-        if what == "vote counted":
-            counted[detail["request"]].add(detail["person"])
-        elif what == "votes listed" and (lost := counted[detail["request"]] - set(detail["yes"])):
+        votes = counted[run_of(label)]
+        if what == "reset":
+            votes.clear()
+        elif what == "vote counted":
+            votes[detail["request"]].add(detail["person"])
+        elif what == "votes listed" and (lost := votes[detail["request"]] - set(detail["yes"])):
             yield f"the request for {label} has lost the vote of {', '.join(sorted(lost))}"
 
 

@@ -161,6 +161,12 @@ def test_a_reset_excuses_one_repeat_of_the_work_after_its_point_and_no_other(ent
         [entry("final answer", "r:1:1"), SLOW_ENDED],
         [vote("a", request="q0", edit={"amount": 40}), vote("b"), BY_QUORUM],
         [COUNTED, entry("votes listed", request="q2", yes=[])],
+        [
+            COUNTED,
+            reset(),
+            entry("votes listed", request="q1", yes=[]),
+            entry("ended", "r", output="Done: r"),
+        ],
         [JOB, DELIVERED, entry("job result", data="passed")],
         [*WRITTEN, shown("Hel"), shown("Hi"), shown("Hi.", reply="Hi.")],
         [files_seen(IMAGE), SAID, SAID, heard("Hi\n\nAnyone there?")],

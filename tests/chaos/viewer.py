@@ -47,6 +47,8 @@ class Viewer:
         elif event.type == "text_delta":
             self._texts[turn] += event.text
             self.ledger.write("text shown", self.run.id, turn=turn, text=self._texts[turn])
+        elif event.cut:  # The run was cancelled, and its retry takes this turn from the beginning.
+            self._texts[turn] = ""
         elif not event.error:
             shown = self._texts[turn]
             self.ledger.write("reply shown", self.run.id, turn=turn, text=shown, reply=event.text)
