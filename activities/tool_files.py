@@ -14,6 +14,7 @@ from batonpass.store.files import store_artifacts, store_file
 from batonpass.types.artifacts import as_text
 from batonpass.types.errors import BatonpassError
 from batonpass.types.files import MAX_FILES
+from batonpass.types.payloads import INLINE_BYTES
 from batonpass.types.tool_calls import ToolOutcome
 
 
@@ -30,12 +31,17 @@ def outcome_of(result: Any, artifacts: Artifacts, *, was_replaced: bool) -> Tool
 
 
 async def with_files_stored(store: Store, outcome: ToolOutcome) -> ToolOutcome:
-    """The tool has run, so neither a cancel nor the store's failure may make it run again."""
+    """The tool has run, so neither a cancel nor the store's failure may make it run again.
+
+    If the store cannot take the files, an outcome that fits into history keeps their bytes.
+    """
     if not (outcome.files or any(each.is_file for each in outcome.artifacts)):
         return outcome
     try:
         return await uninterrupted(asyncio.create_task(_store(store, outcome)))
     except BatonpassError as error:
+        if len(outcome.encode()) < INLINE_BYTES:
+            return outcome
         return ToolOutcome(status="error", text=f"The call ran, but its result is lost. {error}")
 
 

@@ -17,6 +17,7 @@ from batonpass.testing import ScriptedModel, call
 from batonpass.types.errors import ConfigError
 from batonpass.worker.serving import serving
 from tests import trees
+from tests.files.samples import png
 from tests.postgres import make_read_only
 from tests.waiting import eventually, requests
 
@@ -170,6 +171,22 @@ async def test_a_worker_that_stops_in_an_outage_reports_a_finished_call(
         assert (await client.get(run.id).result()).output == "Paid."
     [(result, _)] = trees.results(shop.model.requests[-1])
     assert (result[: len(text)], shop.paid) == (text, [1])
+
+
+async def test_a_cancel_in_an_outage_keeps_a_finished_calls_file(serve, postgres_url):
+    receipt = png()
+    shop = Shop(receipt)
+    async with serve(shop.agent, model=shop.model, store=postgres_url) as client:
+        run = await shop.start(client)
+        with read_only(postgres_url):
+            shop.may_return.set()
+            await waiting_for(client, run)
+            await run.cancel()
+            await run.wait()
+        result = await (await run.retry()).result()
+        [file] = shop.model.requests[-1].messages[-1].files
+        assert (result.output, shop.paid, file.data) == ("Paid.", [1], receipt.data)
+        assert await client.read_file(result.artifacts[0].file) == receipt
 
 
 async def test_a_cancel_in_an_outage_keeps_a_finished_calls_result(serve, postgres_url):
