@@ -173,15 +173,22 @@ async def test_a_worker_that_stops_in_an_outage_reports_a_finished_call(
     assert (result[: len(text)], shop.paid) == (text, [1])
 
 
+@asynccontextmanager
+async def cancelled_in_an_outage(shop, client, url):
+    """A run that is cancelled while its tool's result waits. The outage lasts for the block."""
+    run = await shop.start(client)
+    with read_only(url):
+        shop.may_return.set()
+        await waiting_for(client, run)
+        await run.cancel()
+        yield run
+
+
 async def test_a_cancel_in_an_outage_keeps_a_finished_calls_file(serve, postgres_url):
     receipt = png()
     shop = Shop(receipt)
     async with serve(shop.agent, model=shop.model, store=postgres_url) as client:
-        run = await shop.start(client)
-        with read_only(postgres_url):
-            shop.may_return.set()
-            await waiting_for(client, run)
-            await run.cancel()
+        async with cancelled_in_an_outage(shop, client, postgres_url) as run:
             await run.wait()
         result = await (await run.retry()).result()
         [file] = shop.model.requests[-1].messages[-1].files
@@ -191,19 +198,15 @@ async def test_a_cancel_in_an_outage_keeps_a_finished_calls_file(serve, postgres
 
 async def test_a_cancel_in_an_outage_keeps_a_finished_calls_result(serve, postgres_url):
     shop = Shop()
-    async with serve(shop.agent, model=shop.model, store=postgres_url) as client:
-        run = await shop.start(client)
-        with read_only(postgres_url):
-            shop.may_return.set()
-            await waiting_for(client, run)
-            await run.cancel()
+    async with (
+        serve(shop.agent, model=shop.model, store=postgres_url) as client,
+        cancelled_in_an_outage(shop, client, postgres_url) as run,
+    ):
 
-            async def has_result():
-                return any(
-                    e.ByteSize() > len(LARGE) for e in (await run.handle.fetch_history()).events
-                )
+        async def has_result():
+            return any(e.ByteSize() > len(LARGE) for e in (await run.handle.fetch_history()).events)
 
-            await eventually(has_result)
+        await eventually(has_result)
     assert shop.paid == [1]
 
 
