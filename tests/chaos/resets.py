@@ -16,7 +16,10 @@ async def reset_a_run(runs, rng, *, is_open, is_root):
             await runs.answer(run, request)  # Then the reset meets work in flight.
         task = run.id if is_root else task_of(request.arguments["label"])
         id = run.id if is_root else request.run_id
-        execution, event = rng.choice(await persist(lambda: _points(runs.client, id)))
+        # A child starts again when its parent continues as new. Its request is still open then,
+        # but it has no point to reset to until its first workflow task is done.
+        points = await eventually(lambda: persist(lambda: _points(runs.client, id)), timeout=None)
+        execution, event = rng.choice(points)
         runs.ledger.write("reset", task, point_time=event.event_time.ToNanoseconds() / 1e9)
         execution = await reset(runs.client, (id, execution, event.event_id))
         handle = runs.client.temporal.get_workflow_handle(id, run_id=execution)
