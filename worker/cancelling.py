@@ -63,7 +63,7 @@ class Cancelling(worker.Interceptor):
 
     @contextmanager
     def attached(self, owner: worker.Worker) -> Iterator[None]:
-        self._worker, self._loop = owner, asyncio.get_running_loop()
+        self.owner, self._loop = owner, asyncio.get_running_loop()
         try:
             yield
         finally:
@@ -86,7 +86,7 @@ class Cancelling(worker.Interceptor):
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
 
     async def _end_cancelled(self, workflow_id: str, run_id: str, streamed: bool) -> None:
-        client = self._worker.client
+        client = self.owner.client
         with suppress(RPCError):
             for each in await self._cancelled(workflow_id, run_id):
                 if attempt := Attempt.running_here(run_id, each.activity_id, each.attempt):
@@ -108,7 +108,7 @@ class Cancelling(worker.Interceptor):
             return False
 
     async def _cancelled(self, workflow_id: str, run_id: str) -> list[PendingActivityInfo]:
-        handle = self._worker.client.get_workflow_handle(workflow_id, run_id=run_id)
+        handle = self.owner.client.get_workflow_handle(workflow_id, run_id=run_id)
         requested = PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
         for pause in PAUSES:
             await asyncio.sleep(pause)

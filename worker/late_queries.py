@@ -7,7 +7,7 @@ issues. So such a workflow is evicted, and that task starts from the history.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
@@ -22,8 +22,8 @@ class EvictingRunner(WorkflowRunner):
     """Runs workflows as `inner` does, and evicts each of ours that a late query has advanced."""
 
     inner: WorkflowRunner
-    worker: Worker = field(init=False)
-    """Set once the worker exists, before it runs."""
+    worker: Callable[[], Worker]
+    """Gives the worker, which is built after its runner."""
 
     def prepare_workflow(self, defn: Any) -> None:
         self.inner.prepare_workflow(defn)
@@ -32,7 +32,7 @@ class EvictingRunner(WorkflowRunner):
         instance = self.inner.create_instance(det)
         if det.info.workflow_type != WORKFLOW:
             return instance
-        return _Evicting(instance, lambda: evict(self.worker, det.info.run_id))
+        return _Evicting(instance, lambda: evict(self.worker(), det.info.run_id))
 
 
 @dataclass(eq=False)

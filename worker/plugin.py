@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal, cast
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from temporalio.client import Client
@@ -152,10 +152,10 @@ class Plugin(SimplePlugin):
         _check_store(config["client"], self.store)
         _check_converter(config["client"])
         config = super().configure_worker(config)
-        runner = config["unsandboxed_workflow_runner"]
+        runner, cancelling = config["unsandboxed_workflow_runner"], Cancelling(self.store)
         if self.store.keys:
             runner = KeyingRunner(runner, self.store.keys)
-        config["unsandboxed_workflow_runner"] = EvictingRunner(runner)
+        config["unsandboxed_workflow_runner"] = EvictingRunner(runner, lambda: cancelling.owner)
         check_models(self._check(), config["task_queue"])
         if rate := self._tool_rates.get(config["task_queue"]):
             config["max_task_queue_activities_per_second"] = rate
@@ -165,7 +165,6 @@ class Plugin(SimplePlugin):
             self.store.keys,
             self._direct_turns(config),
         )
-        cancelling = Cancelling(self.store)
         config["interceptors"] = [*config.get("interceptors", ()), scheduling, cancelling]
         return config
 
@@ -176,7 +175,6 @@ class Plugin(SimplePlugin):
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         config = worker.config(active_config=True)
         [cancelling] = (each for each in config["interceptors"] if isinstance(each, Cancelling))
-        cast(EvictingRunner, config["unsandboxed_workflow_runner"]).worker = worker
         async with self._opened(worker.client):
             with cancelling.attached(worker):
                 if config["no_remote_activities"]:
