@@ -17,7 +17,7 @@ from batonpass.testing import ScriptedModel, call
 from batonpass.types.errors import ConfigError
 from batonpass.worker.serving import serving
 from tests import trees
-from tests.files.samples import png
+from tests.files.samples import png, shown
 from tests.postgres import make_read_only
 from tests.waiting import eventually, requests
 
@@ -194,6 +194,22 @@ async def test_a_cancel_in_an_outage_keeps_a_finished_calls_file(serve, postgres
         [file] = shop.model.requests[-1].messages[-1].files
         assert (result.output, shop.paid, file.data) == ("Paid.", [1], receipt.data)
         assert await client.read_file(result.artifacts[0].file) == receipt
+
+
+async def test_a_file_kept_in_history_reaches_a_child_across_continue_as_new(serve, postgres_url):
+    receipt = png()
+    shop = Shop(receipt)
+    agent = Agent("Shop", tools=shop.agent.tools, subagents=[Agent("Clerk").bidirectional])
+    filing = call("handoff_to_Clerk", input="File it.", artifacts=[receipt.name])
+    model = ScriptedModel({"Shop": [call("pay"), *[filing] * 6, "Paid."], "Clerk": ["Filed."]})
+    async with serve(agent, model=model, store=postgres_url, max_history_events=50) as client:
+        async with cancelled_in_an_outage(shop, client, postgres_url) as run:
+            await run.wait()
+        result = await (await run.retry()).result()
+        assert await client.read_file(result.artifacts[0].file) == receipt
+        found = await trees.histories(client, run.id)
+    assert trees.count(found, "workflow_execution_continued_as_new")
+    assert [shown(request) for request in model.requests[1:]] == [[receipt.data]] * 13
 
 
 async def test_a_cancel_in_an_outage_keeps_a_finished_calls_result(serve, postgres_url):
