@@ -62,6 +62,7 @@ def cpu_seconds(process: psutil.Process) -> float:
 class Worker:
     """A contender's worker process, and a client for its task queue."""
 
+    contender: Contender
     process: psutil.Process
     server: psutil.Process
     client: Client
@@ -71,7 +72,11 @@ class Worker:
     _starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(STARTS_AT_ONCE))
 
     async def start(self, agent: str, prompt: str) -> WorkflowHandle[Any, Any]:
+        """As the contender's users would. Only batonpass has a client of its own."""
         async with self._starting:
+            if self.contender.worker == OURS.worker:
+                run = await self.client.start(agent, prompt)
+                return self.client.temporal.get_workflow_handle(run.id)
             return await self.client.temporal.start_workflow(
                 "AgentRun",
                 {"agent": agent, "input": prompt},
@@ -194,7 +199,7 @@ class Rig:
                 running(command, env=environment, stdout=output, stderr=output)
             )
             processes = psutil.Process(process.pid), psutil.Process(server.pid)
-            worker = Worker(*processes, client, model_seconds, server.metrics_url)
+            worker = Worker(contender, *processes, client, model_seconds, server.metrics_url)
             try:
                 async with _while_alive(process):
                     async with asyncio.timeout(WARM_UP_SECONDS):
