@@ -85,7 +85,7 @@ async def _many_runs(rig: Rig, name: str, format: str, settings: Mapping[str, st
     runs = rig.runs or rig.size(100, 3)
     work = lookups(rig.size(5, 2), runs=runs, at_once=(runs + 1) // 2)
     warm_up = lookups(1, runs=work.at_once, at_once=work.at_once)
-    lanes = await _race(rig, name, work, warm_up, rounds=(1, 10), settings=settings)
+    lanes = await _race(rig, name, work, warm_up, rounds=(3, 10), settings=settings)
     title = f"{work.runs} runs of {work.results} tool turns, {work.at_once} at once, on {format}"
     return _section(title, lanes, _ahead_of_peers(lanes, 1.7))
 
