@@ -15,8 +15,8 @@ async def reset_points(client, id):
     return [(id, execution, event.event_id) for event in history.events if event.HasField(done)]
 
 
-async def reset(client, point):
-    """The Temporal run id of the new execution."""
+async def reset(client, point, request_id=None):
+    """The Temporal run id of the new execution. With a `request_id`, it is safe to try again."""
     id, execution, event_id = point
     reply = await client.temporal.workflow_service.reset_workflow_execution(
         ResetWorkflowExecutionRequest(
@@ -24,7 +24,7 @@ async def reset(client, point):
             workflow_execution=WorkflowExecution(workflow_id=id, run_id=execution),
             workflow_task_finish_event_id=event_id,
             reason="a test",
-            request_id=str(uuid.uuid4()),
+            request_id=request_id or str(uuid.uuid4()),
         ),
         retry=True,
     )

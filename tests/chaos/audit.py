@@ -1,6 +1,6 @@
 """What must be true of the ledger. Each rule reads all its entries, and names what is broken."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from tests.chaos.audit_chat import (
     each_file_arrives_whole,
@@ -142,15 +142,16 @@ def no_result_is_lost(entries):
     Its result can be lost only with its worker or that worker's way to Temporal, or if its run is
     stopped or reset.
     """
-    troubled, at_risk, safe_on, returned, stopped = set(), defaultdict(set), {}, set(), set()
+    at_risk, safe_on, returned, stopped = defaultdict(set), {}, set(), set()
+    troubled = Counter()  # Faults overlap, and a worker is well only when its last has ended.
     for what, label, detail, _ in entries:
         if what == "fault began":
-            troubled |= set(detail["workers"])
+            troubled += Counter(detail["workers"])
             for worker in detail["workers"]:
                 for call in at_risk.pop(worker, ()):
                     safe_on.pop(call, None)
         elif what == "fault ended":
-            troubled -= set(detail["workers"])
+            troubled -= Counter(detail["workers"])
         elif what in ("stopped", "reset"):
             stopped.add(run_of(label))
         elif what == "returned":

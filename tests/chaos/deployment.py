@@ -30,6 +30,8 @@ class Deployment:
             "BATONPASS_HEARTBEAT_TIMEOUT": str(HEARTBEAT_TIMEOUT_SECONDS),
         }
         self._server_stack = AsyncExitStack()
+        # A worker that finds no Temporal at its start exits, so the two restart in turn.
+        self._restarting = asyncio.Lock()
         self._code, self.processes, self.temporal_proxies = {}, {}, {}
 
     @asynccontextmanager
@@ -52,7 +54,8 @@ class Deployment:
 
     async def kill_and_restart(self, name):
         await self._app.kill(self.processes[name])
-        await self._start_worker(name)
+        async with self._restarting:
+            await self._start_worker(name)
 
     async def upgrade(self, name):
         """Start a worker with today's code, and then ask the one that it replaces to stop."""
@@ -61,9 +64,10 @@ class Deployment:
         await self._app.stop(old)
 
     async def kill_and_restart_server(self):
-        os.kill(self._server.pid, signal.SIGKILL)
-        await self._server_stack.aclose()
-        await self._start_server()
+        async with self._restarting:
+            os.kill(self._server.pid, signal.SIGKILL)
+            await self._server_stack.aclose()
+            await self._start_server()
 
     async def _start_server(self):
         server = embedded_server(port=self._port, database=self.folder / "temporal.db")

@@ -1,5 +1,7 @@
 """Temporal's Reset, applied to a root or a child, while its run is open or after its end."""
 
+import uuid
+
 from tests.chaos.ledger import task_of
 from tests.chaos.runs import persist
 from tests.resets import reset
@@ -21,7 +23,8 @@ async def reset_a_run(runs, rng, *, is_open, is_root):
         points = await eventually(lambda: persist(lambda: _points(runs.client, id)), timeout=None)
         execution, event = rng.choice(points)
         runs.ledger.write("reset", task, point_time=event.event_time.ToNanoseconds() / 1e9)
-        execution = await reset(runs.client, (id, execution, event.event_id))
+        point, request_id = (id, execution, event.event_id), str(uuid.uuid4())
+        execution = await persist(lambda: reset(runs.client, point, request_id))
         handle = runs.client.temporal.get_workflow_handle(id, run_id=execution)
 
         async def has_closed():

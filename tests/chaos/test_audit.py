@@ -157,6 +157,7 @@ def test_a_reset_excuses_one_repeat_of_the_work_after_its_point_and_no_other(ent
         [start("ship", IN_CHILD), reset("r:1:c"), start("ship", IN_CHILD, key="b"), ENDED],
         [approved(), refund(), reset(), approved("q2"), refund("q2", key="b"), ENDED],
         [start("ship"), RETURNED, *fault("first"), UNKNOWN],
+        [fault("first")[0], *fault("first"), start("ship"), RETURNED, UNKNOWN],
         [start("ship"), entry("stopped", "r"), RETURNED, UNKNOWN],
         [entry("final answer", "r:1:1"), SLOW_ENDED],
         [vote("a", request="q0", edit={"amount": 40}), vote("b"), BY_QUORUM],
