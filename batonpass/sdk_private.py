@@ -13,6 +13,10 @@ TESTED = "1.38.0"
 
 try:
     from temporalio.bridge.proto.workflow_activation import WorkflowActivation  # noqa: TID251
+    from temporalio.bridge.proto.workflow_commands import (  # noqa: TID251
+        SetPatchMarker,
+        WorkflowCommand,
+    )
     from temporalio.bridge.proto.workflow_completion import (  # noqa: TID251
         WorkflowActivationCompletion,
     )
@@ -27,8 +31,10 @@ except ImportError as error:
 
 __all__ = [
     "ExternalStorageError",
+    "SetPatchMarker",
     "WorkflowActivation",
     "WorkflowActivationCompletion",
+    "WorkflowCommand",
     "evict",
     "has_marker",
 ]

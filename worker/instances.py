@@ -1,10 +1,28 @@
-"""The base of our wrappers around the SDK's workflow instances."""
+"""The base of our wrappers around the SDK's workflow instances, and what applies them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from temporalio import workflow
-from temporalio.worker import WorkflowInstance
+from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
+
+from batonpass.types.start import WORKFLOW
+
+
+@dataclass
+class WrappingRunner(WorkflowRunner):
+    """Runs workflows as `inner` does, and wraps each of ours."""
+
+    inner: WorkflowRunner
+    wrap: Callable[[WorkflowInstance], WorkflowInstance]
+
+    def prepare_workflow(self, defn: Any) -> None:
+        self.inner.prepare_workflow(defn)
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        instance = self.inner.create_instance(det)
+        return self.wrap(instance) if det.info.workflow_type == WORKFLOW else instance
 
 
 @dataclass(eq=False)

@@ -8,38 +8,20 @@ compare these values, so a history replays under any key, and with or without th
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from temporalio.api.common.v1 import SearchAttributes
-from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
 from batonpass.sdk_private import WorkflowActivation, WorkflowActivationCompletion
 from batonpass.store import Keys
 from batonpass.types import attributes
-from batonpass.types.start import WORKFLOW
 from batonpass.worker.instances import WrappedInstance
 
 # A run that began before there was a key writes readable values, until its next turn.
 _DIGEST = re.compile(rb'"([0-9a-f]{32})"')
 
 
-@dataclass(frozen=True)
-class KeyingRunner(WorkflowRunner):
-    """Runs workflows as `inner` does, and keys the search attributes of ours."""
-
-    inner: WorkflowRunner
-    keys: Keys
-
-    def prepare_workflow(self, defn: Any) -> None:
-        self.inner.prepare_workflow(defn)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        instance = self.inner.create_instance(det)
-        return _Keying(instance, self.keys) if det.info.workflow_type == WORKFLOW else instance
-
-
 @dataclass(eq=False)
-class _Keying(WrappedInstance):
+class KeyingInstance(WrappedInstance):
     keys: Keys
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:

@@ -8,36 +8,17 @@ issues. So such a workflow is evicted, and that task starts from the history.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
+from temporalio.worker import Worker
 
 from batonpass.sdk_private import WorkflowActivation, WorkflowActivationCompletion, evict
-from batonpass.types.start import WORKFLOW
 from batonpass.worker.instances import WrappedInstance
 
 
-@dataclass
-class EvictingRunner(WorkflowRunner):
-    """Runs workflows as `inner` does, and evicts each of ours that a late query has advanced."""
-
-    inner: WorkflowRunner
+@dataclass(eq=False)
+class EvictingInstance(WrappedInstance):
     worker: Callable[[], Worker]
     """Gives the worker, which is built after its runner."""
-
-    def prepare_workflow(self, defn: Any) -> None:
-        self.inner.prepare_workflow(defn)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        instance = self.inner.create_instance(det)
-        if det.info.workflow_type != WORKFLOW:
-            return instance
-        return _Evicting(instance, lambda: evict(self.worker(), det.info.run_id))
-
-
-@dataclass(eq=False)
-class _Evicting(WrappedInstance):
-    evict: Callable[[], None]
     _replayed_to: int | None = None
     """The history's length at the last step, if that step was replayed."""
 
@@ -46,5 +27,5 @@ class _Evicting(WrappedInstance):
             self._replayed_to = act.history_length if act.is_replaying else None
         # A workflow task that was really run is followed by at least its completion.
         elif act.history_length == self._replayed_to:
-            self.evict()
+            evict(self.worker(), self.get_info().run_id)
         return self.inner.activate(act)

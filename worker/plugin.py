@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker import Worker, WorkerConfig, WorkflowInstance, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from batonpass.activities.context.cache import RunCache
@@ -35,8 +35,10 @@ from batonpass.store.settings import setting
 from batonpass.types.errors import ConfigError
 from batonpass.worker.attributes import register_attributes
 from batonpass.worker.cancelling import Cancelling
-from batonpass.worker.keyed_attributes import KeyingRunner
-from batonpass.worker.late_queries import EvictingRunner
+from batonpass.worker.instances import WrappingRunner
+from batonpass.worker.keyed_attributes import KeyingInstance
+from batonpass.worker.late_queries import EvictingInstance
+from batonpass.worker.merged_tasks import MarkingInstance
 from batonpass.worker.model_checks import check_models
 from batonpass.worker.queue_rates import tool_queue_rates, turn_queue_rate
 from batonpass.worker.registry import register
@@ -153,9 +155,13 @@ class Plugin(SimplePlugin):
         _check_converter(config["client"])
         config = super().configure_worker(config)
         runner, cancelling = config["unsandboxed_workflow_runner"], Cancelling(self.store)
-        if self.store.keys:
-            runner = KeyingRunner(runner, self.store.keys)
-        config["unsandboxed_workflow_runner"] = EvictingRunner(runner, lambda: cancelling.owner)
+
+        def wrap(instance: WorkflowInstance) -> WorkflowInstance:
+            if self.store.keys:
+                instance = KeyingInstance(instance, self.store.keys)
+            return EvictingInstance(MarkingInstance(instance), lambda: cancelling.owner)
+
+        config["unsandboxed_workflow_runner"] = WrappingRunner(runner, wrap)
         check_models(self._check(), config["task_queue"])
         if rate := self._tool_rates.get(config["task_queue"]):
             config["max_task_queue_activities_per_second"] = rate
