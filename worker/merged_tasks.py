@@ -14,6 +14,7 @@ from batonpass.sdk_private import (
     WorkflowActivationCompletion,
     WorkflowCommand,
 )
+from batonpass.types.start import MERGED_MARKER
 from batonpass.worker.instances import WrappedInstance
 
 
@@ -29,6 +30,8 @@ class MarkingInstance(WrappedInstance):
         completion = self.inner.activate(act)
         if may_be_merged and completion.HasField("successful"):
             # A replay skips a deprecated marker, so it needs no such wrapper as this.
-            marker = SetPatchMarker(patch_id=f"merged-at-{act.history_length}", deprecated=True)
+            marker = SetPatchMarker(
+                patch_id=f"{MERGED_MARKER}{act.history_length}", deprecated=True
+            )
             completion.successful.commands.insert(0, WorkflowCommand(set_patch_marker=marker))
         return completion

@@ -12,6 +12,8 @@ from batonpass.types.checkpoint import CHECKPOINT_VERSION, Checkpoint, Origin, P
 from batonpass.types.files import SentFiles
 
 WORKFLOW = "AgentRun"
+MERGED_MARKER = "merged-at-"
+"""Begins the id of each patch marker that a worker records, and not the workflow itself."""
 MAX_METADATA_BYTES = 16 * 2**10
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]

@@ -38,6 +38,7 @@ async def test_a_run_that_waits_across_continue_as_new_and_a_deploy_replays(serv
         await run.handle.execute_update("answer", {"id": request.id, "ok": False})
         assert (await run.result()).output == "Done."
         await replay(client, await histories(client, run.id))
+    assert (await run.transcript())[-1].text == "Done."  # With no worker, the client replays it.
 
 
 async def test_the_marker_does_no_harm_where_no_tasks_were_merged(serve):

@@ -31,6 +31,7 @@ from batonpass.types.base import shorten
 from batonpass.types.checkpoint import CHECKPOINT_VERSION, Checkpoint
 from batonpass.types.errors import BatonpassError
 from batonpass.types.requests import Request
+from batonpass.types.start import MERGED_MARKER
 
 
 class ReplayFailed(BatonpassError):
@@ -63,8 +64,8 @@ class _Watched:
         # The SDK announces each patch marker in the history. Those that the workflow does not
         # issue again are unknown to this release.
         for job in activation.jobs:
-            if job.HasField("notify_has_patch"):
-                self._runner.unknown_patches.add(job.notify_has_patch.patch_id)
+            if (id := job.notify_has_patch.patch_id) and not id.startswith(MERGED_MARKER):
+                self._runner.unknown_patches.add(id)
         for command in completion.successful.commands:
             self._runner.unknown_patches.discard(command.set_patch_marker.patch_id)
         return completion
