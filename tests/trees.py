@@ -1,8 +1,9 @@
-"""Reading a tree's histories."""
+"""Reading a tree's histories, and filling one."""
 
 from temporalio.worker import Replayer
 
 from batonpass.workflows.run import AgentRun
+from tests.waiting import eventually
 
 
 async def histories(client, id, run_id=None):
@@ -19,6 +20,18 @@ async def histories(client, id, run_id=None):
                 found += await histories(client, child.workflow_id, child.run_id)
         run_id = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
     return found
+
+
+async def continue_as_new(run):
+    """Fill the history with signals, and wait until the next execution has had its first task."""
+
+    async def at_rest():
+        described = await run.handle.describe()
+        return not described.raw_description.HasField("pending_workflow_task") and described.run_id
+
+    first = await eventually(at_rest)
+    while await eventually(at_rest) == first:
+        await run.handle.signal("unknown")
 
 
 def size(found):

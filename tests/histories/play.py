@@ -26,9 +26,10 @@ async def play(address, folder, name):
     store = f"sqlite:///{folder / name}.db"
     # The default identity holds the host's name.
     client = await Client.connect(address, task_queue=name, store=store, identity="recorder")
-    async with serving(client, Plugin(store=store, **options)), asyncio.timeout(STORY_SECONDS):
-        run = await tell(client, name) or client.get(name)
-        await stopped(run)
+    while callable(tell):
+        async with serving(client, Plugin(store=store, **options)), asyncio.timeout(STORY_SECONDS):
+            if not callable(tell := await tell(client, name)):
+                await stopped(run := tell or client.get(name))
     await run.export(folder / f"{name}.json")
     await client.store.close()
     print(f"Recorded {name}", flush=True)

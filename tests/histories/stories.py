@@ -1,6 +1,7 @@
 """Runs that between them take every kind of step.
 
 A story is given its own name as the id for its run. If it uses another id, it returns that run.
+To go on after a deploy, it returns its second part, which is then told on a new worker.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Stories with background tasks, outside jobs, slow tools and a reset. 0.1.0 had none of them."""
+"""Stories with background tasks, outside jobs, slow tools, resets and markers that 0.1.0 lacked."""
 
 import asyncio
 
@@ -6,7 +6,7 @@ from batonpass import Agent, ToolContext, sleep, tool
 from batonpass.testing import call
 from tests.histories.stories import BILLING, reaches, story
 from tests.resets import reset, reset_points
-from tests.trees import histories
+from tests.trees import continue_as_new, histories
 from tests.waiting import eventually
 
 MAY_FINISH = asyncio.Event()
@@ -89,3 +89,20 @@ async def was_reset(client, id):
     await reset(client, (await reset_points(client, id))[-1])
     [new] = await run.wait(besides=[old.id])
     await run.approve(new.id)
+
+
+@story(
+    BILLING,
+    scripts={"Billing": [call("refund", amount=1), "Not refunded."]},
+    max_history_events=60,
+)
+async def merged_tasks(client, id):
+    """The new worker merges the answer's workflow task with the one before, and marks that."""
+    run = await client.start("Billing", "Go.", id=id)
+    [request] = await run.wait()
+    await continue_as_new(run)
+
+    async def answer(client, id):
+        await run.handle.execute_update("answer", {"id": request.id, "ok": False})
+
+    return answer

@@ -4,7 +4,7 @@ import asyncio
 
 from batonpass import Agent, tool
 from batonpass.testing import ScriptedModel, call
-from tests.trees import count, histories, replay
+from tests.trees import continue_as_new, count, histories, replay
 from tests.waiting import eventually
 
 
@@ -14,18 +14,6 @@ def pay(amount: int) -> str:
 
 
 AGENT = Agent("A", tools=[pay], model=ScriptedModel({"A": [call("pay", amount=1), "Done."]}))
-
-
-async def continue_as_new(run):
-    """Fill the history with signals, and wait until the next execution has had its first task."""
-
-    async def at_rest():
-        described = await run.handle.describe()
-        return not described.raw_description.HasField("pending_workflow_task") and described.run_id
-
-    first = await eventually(at_rest)
-    while await eventually(at_rest) == first:
-        await run.handle.signal("unknown")
 
 
 async def test_a_run_that_waits_across_continue_as_new_and_a_deploy_replays(serve):
