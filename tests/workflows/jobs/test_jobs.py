@@ -102,6 +102,28 @@ async def test_the_model_is_told_of_an_expiry_and_a_late_result_is_refused(serve
             await run.deliver("job", PASSED)
 
 
+async def test_a_late_result_counts_if_no_worker_has_yet_let_the_job_expire(serve):
+    async def delivered_after_its_time_with_no_worker():
+        world, top = vendor(expires_in=2)
+        async with serve(top, model=world) as client:
+            run = await client.start(top.name, "Go.")
+            await deferred(run)
+
+        async def timer_has_fired():
+            found = await histories(client, run.id)
+            return count(found, "timer_fired") == count(found, "timer_started") and found
+
+        [history] = await eventually(timer_has_fired)
+        # On a busy machine, the worker may stop before the timer starts or after it has fired.
+        if not any(e.HasField("timer_fired_event_attributes") for e in history.events[-2:]):
+            return None
+        await run.handle.signal("deliver", {"name": "job", "data": PASSED})
+        async with serve(top, model=world) as client:
+            return (await client.get(run.id).result()).output
+
+    assert await eventually(delivered_after_its_time_with_no_worker) == READ
+
+
 async def test_after_tool_guards_what_is_delivered(serve):
     class Redact(Hooks):
         def after_tool(self, ctx, tool, arguments, result):
