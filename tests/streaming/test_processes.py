@@ -44,7 +44,9 @@ plugin = Plugin(model=ScriptedModel({"A": speak}))
 
 
 @pytest.mark.slow
-async def test_a_frozen_worker_that_wakes_shows_nothing_more(app):
+async def test_a_frozen_worker_that_wakes_shows_nothing_more(app, postgres_url):
+    """Not on SQLite, where a freeze in the middle of a write would lock the new worker out."""
+    app.env["BATONPASS_STORE"] = postgres_url
     app.write(APP)
     frozen = await app.start(SPEAKER="Old", BATONPASS_HEARTBEAT_TIMEOUT="3")
     client = await app.client()
@@ -52,7 +54,8 @@ async def test_a_frozen_worker_that_wakes_shows_nothing_more(app):
         await viewer.shows("Old begins")
         frozen.send_signal(signal.SIGSTOP)
         await app.start(SPEAKER="New")
-        await viewer.shows("New begins")
+        # Each of the frozen worker's open polls takes an attempt first, and lets it time out.
+        await eventually(lambda: viewer.text == "New begins", timeout=80)
         (app.folder / "go-Old").touch()
         frozen.send_signal(signal.SIGCONT)
         await app.stop(frozen)
