@@ -17,6 +17,7 @@ from batonpass.store.outages import StoreRefused, StoreUnavailable
 from batonpass.types.errors import ConfigError
 
 _BUSY_SECONDS = 30
+_IDLE_WRITE_SECONDS = 30
 _OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 _READ_ONLY = "25006"
 # libpq gives the cause of a failed connection only as text.
@@ -43,6 +44,11 @@ class Backend:
                 if is_sqlite(db):
                     # A reader that turns writer fails at once if another wrote meanwhile.
                     db.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                elif write:
+                    # Otherwise a frozen worker's locks would hold up the one that takes over.
+                    db.exec_driver_sql(
+                        f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WRITE_SECONDS}s'"
+                    )
                 yield db
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0].rstrip(".")

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -184,3 +186,38 @@ async def test_libpqs_variables_lose_a_carriage_return(open_store, postgres_url,
     url = urlsplit(postgres_url)
     monkeypatch.setenv("PGDATABASE", f"{url.path[1:]}\r")
     assert await open_store(url._replace(path="").geturl()).outage() is None
+
+
+FREEZES_BEFORE_ITS_COMMIT = """
+import asyncio, signal, sys
+import sqlalchemy as sa
+from batonpass.store import Store, backend
+from batonpass.store.outages import Waiting, waiting_for_store
+
+async def main():
+    store = Store(sys.argv[1])
+    await store.memory.recall("A", None, "tea")
+    backend._IDLE_WRITE_SECONDS = 1
+    sa.event.listen(sa.Engine, "commit", lambda _: signal.raise_signal(signal.SIGSTOP), once=True)
+    with waiting_for_store(Waiting(seconds=60)):
+        print(await store.memory.remember("A", None, "Likes tea.", key="one"))
+    await store.close()
+
+asyncio.run(main())
+"""
+
+
+async def test_a_process_that_freezes_in_a_write_loses_its_locks_and_later_writes_again(
+    open_store, postgres_url
+):
+    store, command = open_store(postgres_url), [sys.executable, "-c", FREEZES_BEFORE_ITS_COMMIT]
+    with subprocess.Popen([*command, postgres_url], stdout=subprocess.PIPE, text=True) as frozen:
+        try:
+            _, status = await asyncio.to_thread(os.waitpid, frozen.pid, os.WUNTRACED)
+            assert os.WIFSTOPPED(status)
+            async with asyncio.timeout(40):
+                id = await store.memory.remember("A", None, "Likes tea.", key="one")
+        finally:
+            frozen.send_signal(signal.SIGCONT)
+        assert await asyncio.to_thread(frozen.stdout.read) == f"{id}\n"
+    assert len(await store.memory.recall("A", None, "tea")) == 1
