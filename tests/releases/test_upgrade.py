@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from batonpass import RunFailed
+from batonpass import NoWorker, RunFailed
 from tests.held import turn_of
 from tests.releases import shop
 from tests.releases.code import ROOT
@@ -143,4 +143,44 @@ async def test_keyed_search_attributes_replay_on_an_old_worker_and_back(app, old
         await runs[-1].approve(request.id)
         assert (await runs[-1].result()).output == REFUNDED
     assert {each.id for each in await client.list(label=label)} == {run.id for run in runs}
+    await client.store.close()
+
+
+@pytest.mark.parametrize("key", ["", base64.b64encode(b"k" * 32).decode()], ids=["plain", "keyed"])
+async def test_waiting_and_answering_outlast_an_old_worker_that_cannot_replay_the_run(
+    app, old, monkeypatch, key
+):
+    app.write("""
+        import asyncio
+        from batonpass import Agent, tool
+        from batonpass.testing import ScriptedModel, call
+
+        # Its unknown outcome leaves a marker in the history that 0.1.0 does not know.
+        @tool(timeout=1)
+        async def hang() -> str:
+            await asyncio.Event().wait()
+
+        @tool(needs_approval=True)
+        def pay() -> str:
+            return "Paid."
+
+        model = ScriptedModel({"A": [call("hang"), call("pay"), "Done."]})
+        agent = Agent("A", tools=[hang, pay], model=model)
+    """)
+    monkeypatch.setenv("BATONPASS_ENCRYPTION_KEYS", key)
+    worker = await app.start(BATONPASS_ENCRYPTION_KEYS=key)
+    client = await app.client()
+    run = await client.start("A", "Go")
+    [request] = await run.wait()
+    await app.kill(worker)
+
+    await app.start(BATONPASS_ENCRYPTION_KEYS=key, **old)
+    waiting = asyncio.create_task(run.wait(besides=[request.id]))
+    with pytest.raises(NoWorker, match=r"cannot replay .* older release"):
+        await run.status()
+    await run.approve(request.id)
+
+    await app.start(BATONPASS_ENCRYPTION_KEYS=key)
+    assert await waiting == []
+    assert (await run.result()).output == "Done."
     await client.store.close()

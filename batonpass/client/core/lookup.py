@@ -5,7 +5,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHandle
+from temporalio.client import (
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowHandle,
+    WorkflowQueryFailedError,
+)
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 from temporalio.service import RPCError, RPCStatusCode
@@ -17,6 +22,8 @@ from batonpass.types.start import WORKFLOW
 Handle = WorkflowHandle[Any, Any]
 
 QUERY_TIMEOUT = timedelta(seconds=20)
+QUERY_ATTEMPTS = 10
+_CANNOT_REPLAY = "TMPRL1100"  # Temporal's code for a history that does not fit a worker's code.
 
 
 class NoWorker(BatonpassError):
@@ -52,6 +59,21 @@ async def query(handle: Handle, name: str, kind: type[W], *arguments: Any) -> W:
 
 
 async def query_raw(handle: Handle, name: str, *arguments: Any) -> RawValue:
+    """During an upgrade, a query can reach a worker that is too old. Another may take the next."""
+    for _ in range(QUERY_ATTEMPTS):
+        try:
+            return await _query_once(handle, name, *arguments)
+        except WorkflowQueryFailedError as error:
+            if _CANNOT_REPLAY not in error.message:
+                raise
+            cause = error.message
+    raise NoWorker(
+        f"The workers that answered cannot replay {handle.id}. "
+        f"If they are of an older release, upgrade them. {cause}"
+    )
+
+
+async def _query_once(handle: Handle, name: str, *arguments: Any) -> RawValue:
     try:
         with found(handle.id):
             raw: RawValue = await handle.query(
